@@ -1,0 +1,31 @@
+"""edgepollen finds, names and counts pollen grains.
+
+>>> import edgepollen
+>>> grains = edgepollen.Analyzer(taxa="cerrado").analyze("frame.jpg", um_per_px=0.5)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["Analyzer", "EdgepollenError", "Filter", "Grains", "HologramLens", "Name", "Optics", "Shape", "load_namer", "read_picture", "read_samples", "with_shapes"]
+
+if TYPE_CHECKING:
+    from .errors import EdgepollenError
+    from .optics.hologram import HologramLens
+    from .optics.pictures import read_picture, read_samples
+    from .optics.propagation import Optics
+    from .records import Filter, Grains
+    from .vision.analyzer import Analyzer
+    from .vision.namer import Name, load_namer
+    from .vision.shape import Shape, with_shapes
+
+_HOMES = ("errors", "records", "optics.pictures", "optics.hologram", "vision.shape", "vision.namer", "vision.analyzer")
+
+
+def __getattr__(name: str) -> Any:
+    """Load on first use, so that a command starts with no more than it needs."""
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := importlib.import_module(f".{home}", __name__), name):
+            return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

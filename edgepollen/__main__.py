@@ -1,0 +1,5 @@
+"""`python -m edgepollen`."""
+
+from .cli import main
+
+main()

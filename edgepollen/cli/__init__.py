@@ -1,0 +1,59 @@
+"""The command line: one module a command, loaded only when it is called."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from edgepollen import __version__
+from edgepollen.errors import EdgepollenError
+
+
+class Commands(click.Group):
+    """Finds each command in the module of its name, and turns our errors into exit status 2."""
+
+    def __init__(self, package: str, names: str, **options: Any) -> None:
+        super().__init__(context_settings={"help_option_names": ["-h", "--help"]}, **options)
+        self._package, self._names = package, names.split()
+        click.version_option(__version__)(self)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return self._names
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._names:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{self._package}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("edgepollen").setLevel(logging.INFO)
+        logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+        for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):  # leave through every `finally`
+            if signal.getsignal(ending) != signal.SIG_IGN:
+                signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except EdgepollenError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        click.echo(f"Error: {message}", err=True)
+        ctx.exit(2)
+
+
+def main() -> None:
+    """`edgepollen`."""
+    # Idle worker threads spin, and CPU time is battery. `--jobs` is the way to more cores.
+    for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(pool, "1")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    names = "demo analyze classify teach reconstruct slide honey scale init doctor run serve export resend collect"
+    Commands(__name__, names, help="Find, name and count pollen grains.")(prog_name="edgepollen")

@@ -1,0 +1,42 @@
+"""`edgepollen resend`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from edgepollen.config import load_settings
+from edgepollen.errors import SettingError
+from edgepollen.mqtt.courier import Courier
+from edgepollen.station.upkeep import FolderInUseError, hold_folder
+from edgepollen.storage.database import Database
+from edgepollen.storage.logbook import Logbook
+
+from .options import FILE
+from .output import emit, json_option, say
+
+
+@click.command()
+@click.argument("station_file", metavar="STATION.toml", type=FILE)
+@click.option("--from", "first", type=click.IntRange(0, 2**53), default=1, help="The first sequence number.  [default: the oldest]")
+@click.option("--to", "last", type=click.IntRange(0, 2**53), default=2**53, help="The last.  [default: the newest]")
+@json_option
+def resend(station_file: Path, first: int, last: int, as_json: bool) -> None:
+    """Send stored measurements again, to fill a subscriber's holes."""
+    settings = load_settings(station_file)
+    folder = settings.station.state_dir
+    with Database(folder, create=False) as database:
+        logbook = Logbook(database)
+        if not (queued := logbook.queue_again(first, last)):
+            raise SettingError(f"{folder} has no measurement with such a sequence number")
+        try:
+            with hold_folder(folder), Courier(settings, folder):
+                running = False
+        except FolderInUseError:
+            running = True
+        waiting = logbook.backlog()
+    if as_json:
+        emit({"queued": queued, "waiting": waiting})
+    else:
+        say(f"Queued {queued}; " + ("the running station sends them." if running else f"{waiting} still wait."))
+    sys.exit(int(bool(waiting) and not running))

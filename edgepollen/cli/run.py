@@ -1,0 +1,58 @@
+"""`edgepollen run`."""
+
+import contextlib
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from edgepollen.config import Settings, load_settings
+from edgepollen.errors import SettingError
+from edgepollen.instrument.board import LinuxBoard
+from edgepollen.instrument.parts import Instrument
+from edgepollen.records import Measurement
+from edgepollen.station.station import Station
+
+from .options import FILE
+from .output import Failures, emit, json_option, measurement_line, say
+
+
+def open_instrument(settings: Settings) -> contextlib.AbstractContextManager[Instrument]:
+    """The real one, or a simulated one that runs at the wall's pace."""
+    if settings.camera.source == "simulated":
+        from edgepollen.simulation.instrument import SimulatedBoard, Simulator
+
+        return contextlib.nullcontext(Simulator(settings, SimulatedBoard(datetime.now(UTC), real_time=True)).instrument())
+    if settings.power.halt and not LinuxBoard().can_wake():
+        raise SettingError("power.halt is true, but nothing could wake this computer; it needs a Pi 5's clock and the right to set its alarm")
+    from edgepollen.instrument.pins import pi_instrument
+
+    return pi_instrument(settings)
+
+
+@click.command()
+@click.argument("station_file", metavar="STATION.toml", type=FILE)
+@click.option("--cycles", type=click.IntRange(1), help="End after this many.")
+@json_option
+def run(station_file: Path, cycles: int | None, as_json: bool) -> None:
+    """Run a station."""
+    settings, failures = load_settings(station_file), Failures(as_json)
+
+    def show(measurement: Measurement) -> None:
+        emit(measurement) if as_json else say(measurement_line(measurement))
+
+    if settings.camera.source == "replay":
+        with Station(settings) as station:
+            for event in station.replay(cycles):
+                show(event) if isinstance(event, Measurement) else failures.report(*event)
+        return failures.exit()
+    with open_instrument(settings) as instrument, Station(settings) as station, contextlib.ExitStack() as extras:
+        if settings.web.enabled and not settings.power.halt:
+            from edgepollen.web.server import serving
+
+            extras.enter_context(serving(settings.station.state_dir, settings.web, optional=True))
+        for measurement in station.run(instrument, cycles):
+            show(measurement)
+    if station.halt_s is not None:
+        instrument.board.halt(station.halt_s)
+    return None

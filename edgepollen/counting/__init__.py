@@ -1,0 +1,1 @@
+"""From grains to the figures that people report."""

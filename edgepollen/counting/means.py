@@ -1,0 +1,123 @@
+"""Hourly and daily means, and each taxon's season. Too little coverage gives no mean."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Literal
+
+import msgspec
+
+from edgepollen.records import UNKNOWN, Measurement
+
+from .concentration import rounded
+
+Span = Literal["hour", "day"]
+
+
+class Mean(msgspec.Struct):
+    """An hour or a day. What was not measured for long enough is None, or not in `taxa`."""
+
+    start: datetime  # local
+    coverage: float = 0.0
+    total: float | None = None
+    taxa: dict[str, float] = {}
+    unit: Literal["per_m3", "per_cm2_day"] = "per_m3"
+
+
+def floor(moment: datetime, span: Span, zone: tzinfo | None) -> datetime:
+    """The start, in UTC, of the local hour or day that holds the moment."""
+    local = moment.astimezone(zone)
+    if span == "hour":
+        return local.replace(minute=0, second=0, microsecond=0).astimezone(UTC)
+    return datetime.combine(local.date(), time(), zone).astimezone(UTC)
+
+
+def following(start: datetime, span: Span, zone: tzinfo | None) -> datetime:
+    """The next start. A day has 23 or 25 hours when the clocks change."""
+    return start + timedelta(hours=1) if span == "hour" else floor(start + timedelta(hours=30), span, zone)
+
+
+def stands_until(measurement: Measurement) -> datetime:
+    """A cycle stands for its whole period, also where the pump rests for a part of it."""
+    return max(measurement.end, measurement.start + timedelta(minutes=measurement.period_minutes or 0))
+
+
+def _exposure(measurement: Measurement) -> tuple[Literal["per_m3", "per_cm2_day"], float]:
+    """What its counts are divided by; 0 if they give no amount."""
+    m = measurement
+    if m.total is None or m.clock != "sure":
+        return "per_m3", 0.0
+    if m.air_m3 is None:
+        return "per_cm2_day", (m.area_cm2 or 0) * (m.end - m.start).total_seconds() / 86400
+    return "per_m3", m.air_m3 * (m.share_in_view or 0)
+
+
+def _mean(start: datetime, seconds: float, parts: list[tuple[Measurement, float]], least: float) -> Mean:
+    parts = [(m, part) for m, part in parts if _exposure(m)[1] > 0]
+    if not parts:
+        return Mean(start)
+    unit = _exposure(parts[-1][0])[0]
+    covered: dict[str | None, float] = defaultdict(float)  # None is the total
+    summed: dict[str | None, float] = defaultdict(float)
+    for m, part in parts:
+        own_unit, exposure = _exposure(m)
+        if own_unit == unit and m.total:
+            counts: dict[str | None, int] = dict.fromkeys((*m.named, UNKNOWN) if m.named else (), 0)
+            counts |= {None: m.total.count, **{taxon: c.count for taxon, c in m.taxa.items()}}
+            for taxon, count in counts.items():
+                covered[taxon] += part
+                summed[taxon] += part * count / exposure
+    amounts = {t: rounded(summed[t] / time) for t, time in covered.items() if time >= least * seconds}
+    total = amounts.pop(None, None)
+    return Mean(start, round(min(covered[None] / seconds, 1), 3), total, {str(t): v for t, v in amounts.items()}, unit)
+
+
+def means(
+    measurements: Iterable[Measurement], span: Span, zone: tzinfo | None, min_coverage: float
+) -> list[Mean]:
+    """One station's means, weighted by time, for every span from its first to its last."""
+    parts: dict[datetime, list[tuple[Measurement, float]]] = defaultdict(list)
+    timed = sorted((m for m in measurements if m.clock == "sure"), key=lambda m: m.start)
+    for m, after in itertools.zip_longest(timed, timed[1:]):
+        until = max(min(stands_until(m), after.start), m.end) if after else stands_until(m)
+        start = floor(m.start, span, zone)
+        while start < until:
+            end = following(start, span, zone)
+            parts[start].append((m, (min(end, until) - max(start, m.start)).total_seconds()))
+            start = end
+    found = []
+    start, last = min(parts, default=None) or datetime.max.replace(tzinfo=UTC), max(parts, default=None)
+    while last and start <= last:
+        end = following(start, span, zone)
+        found.append(_mean(start.astimezone(zone), (end - start).total_seconds(), parts.get(start, []), min_coverage))
+        start = end
+    return found
+
+
+class Season(msgspec.Struct):
+    """From 2.5% to 97.5% of a year's sum of daily means."""
+
+    taxon: str
+    year: int
+    start: date
+    peak: date
+    end: date
+    peak_value: float
+    integral: float  # the sum of the daily means
+    missing_days: int  # between start and end; they are not filled in
+
+
+def seasons(days: Iterable[Mean]) -> Iterator[Season]:
+    """Of each taxon in each calendar year in which it was seen."""
+    series: dict[tuple[str, int], list[tuple[date, float]]] = defaultdict(list)
+    for day in days:
+        for taxon, value in (day.taxa or ({} if day.total is None else {"total": day.total})).items():
+            series[taxon, day.start.year].append((day.start.date(), value))
+    for (taxon, year), values in sorted(series.items()):
+        sums = list(itertools.accumulate(value for _, value in values))
+        if sums[-1] > 0:
+            first, last = (next(i for i, s in enumerate(sums) if s >= share * sums[-1]) for share in (0.025, 0.975))
+            start, end = values[first][0], values[last][0]
+            peak, top = max(values, key=lambda pair: pair[1])
+            yield Season(taxon, year, start, peak, end, top, rounded(sums[-1]), (end - start).days - (last - first))

@@ -1,0 +1,1 @@
+"""The instrument's parts, and their drivers on a Raspberry Pi."""

@@ -1,0 +1,91 @@
+"""Light, pump, flow meter, tape motor and battery, through gpiozero."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import gpiozero
+
+from edgepollen.config import Settings
+from edgepollen.errors import InstrumentError
+
+from .board import LinuxBoard
+from .camera import PiCamera
+from .parts import Instrument
+
+_HALF_STEPS = (0b1000, 0b1100, 0b0100, 0b0110, 0b0010, 0b0011, 0b0001, 0b1001)
+_STEP_S = 0.002  # a 28BYJ-48 slips when it is driven much faster
+
+
+class Stepper:
+    """A unipolar motor behind a ULN2003. Its coils are off between moves."""
+
+    def __init__(self, coils: list[Any], steps: int) -> None:
+        self._coils, self._steps, self._phase = coils, steps, 0
+
+    def advance(self) -> None:
+        try:
+            for _ in range(self._steps):
+                self._phase = (self._phase + 1) % len(_HALF_STEPS)
+                for place, coil in enumerate(self._coils):
+                    coil.value = _HALF_STEPS[self._phase] >> (3 - place) & 1
+                time.sleep(_STEP_S)
+        finally:
+            for coil in self._coils:
+                coil.off()
+
+
+class PulseMeter:
+    """A flow meter that gives one pulse for each fixed volume."""
+
+    def __init__(self, signal: Any, pulses_per_litre: float) -> None:
+        self._pulses, self._pulses_per_litre = 0, pulses_per_litre
+        signal.when_activated = self._count
+
+    def _count(self) -> None:
+        self._pulses += 1
+
+    def litres(self) -> float:
+        return self._pulses / self._pulses_per_litre
+
+
+class DividedBattery:
+    """The battery's voltage, through a divider into an MCP3008."""
+
+    def __init__(self, converter: Any, full_scale_v: float) -> None:
+        self._converter, self._full_scale_v = converter, full_scale_v
+
+    def volts(self) -> float:
+        return float(sorted(self._converter.value for _ in range(5))[2] * self._full_scale_v)
+
+
+@contextlib.contextmanager
+def pi_instrument(settings: Settings) -> Iterator[Instrument]:
+    """The real instrument. On the way out every output is set low, and its pin is let go."""
+    pins = settings.pins
+    camera = PiCamera(settings.camera, raw=settings.optics.mode == "hologram")
+    with contextlib.ExitStack() as held:
+
+        def output(pin: int) -> Any:
+            device = held.enter_context(gpiozero.DigitalOutputDevice(pin))
+            held.callback(device.off)
+            return device
+
+        try:
+            flow = battery = None
+            if pins.flow is not None and pins.pulses_per_litre:
+                signal = held.enter_context(gpiozero.DigitalInputDevice(pins.flow, pull_up=True))
+                flow = PulseMeter(signal, pins.pulses_per_litre)
+            if pins.battery_channel is not None:
+                converter = held.enter_context(gpiozero.MCP3008(pins.battery_channel))
+                battery = DividedBattery(converter, pins.battery_full_scale_v)
+            pump = output(pins.pump) if settings.sampler.flow_l_min else None
+            tape = Stepper([output(pin) for pin in pins.stepper], settings.tape.steps)
+            instrument = Instrument(camera, output(pins.light), LinuxBoard(), pump, flow, tape, battery)
+        except Exception as error:  # each pin library raises its own kinds
+            raise InstrumentError(
+                f"the pins cannot be used ({error}); stop a running station, install "
+                "python3-lgpio, and start in a folder that can be written"
+            ) from None
+        yield instrument

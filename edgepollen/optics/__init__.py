@@ -1,0 +1,1 @@
+"""Picture files, holograms and focus stacks."""

@@ -1,0 +1,126 @@
+"""A lens made of arithmetic: from a raw hologram to a picture of the sample."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgepollen.config import OpticsSettings
+from edgepollen.errors import PictureError, SettingError
+from edgepollen.records import Floats, Picture, Surface, View
+
+from .autofocus import autofocus, checked_range
+from .pictures import read_samples
+from .propagation import BAYER_PATTERNS, Optics, Wavefront
+from .sensor import sensor_amplitude
+
+CLEAR = 150  # the grey level of the empty field
+_TINT = 110  # grey levels from green to red, and from blue to green, for an imaginary part of 1
+_CORE_PX = 800  # of a tile, at most: it bounds memory, and each tile has its own depth
+
+
+def painted(real: Floats, imaginary: Floats) -> Picture:
+    """Amplitude as brightness, phase as a tint: delayed light is orange, advanced light blue."""
+    amplitude = cv2.magnitude(real, imaginary)
+    tints = (_TINT, 0, -_TINT)
+    return cv2.merge([cv2.addWeighted(amplitude, CLEAR, imaginary, t, 0, dtype=cv2.CV_8U) for t in tints])
+
+
+def phase_of(picture: Picture) -> Picture:
+    """The phase of a painted field, from -90° as black to 90° as white."""
+    red, green, blue = cv2.split(picture)
+    sine = cv2.subtract(red, blue, dtype=cv2.CV_32F) * (CLEAR / 2 / _TINT) / np.maximum(green, 1)
+    return np.asarray(np.arcsin(np.clip(sine, -1, 1)) * (255 / np.pi) + 128, np.uint8)
+
+
+def refocused(amplitude: Floats, optics: Optics, surface: Surface) -> Picture:
+    """The whole frame, tile by tile, each at the depth that the surface has there."""
+    height, width = amplitude.shape
+    reach = optics.reach_px(optics.plane_wave_um(surface.z_mm))
+    corners = [surface.at(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)]
+    core = _CORE_PX if np.ptp(corners) < 0.12 else _CORE_PX // 2
+    core = max(core, reach)
+    picture = np.empty((height, width, 3), np.uint8)
+    edges = (np.linspace(0, n, math.ceil(n / core) + 1).astype(int).tolist() for n in (height, width))
+    for (top, bottom), (left, right) in itertools.product(*map(itertools.pairwise, edges)):
+        y, x = max(top - reach, 0), max(left - reach, 0)
+        window = amplitude[y : bottom + reach, x : right + reach]
+        # Where the frame ends, the missing margin is made up with empty field.
+        lacking = 2 * reach - min(window.shape[0] - (bottom - top), window.shape[1] - (right - left))
+        wave = Wavefront(window, optics, optics.plane_wave_um(surface.z_mm), min(lacking, reach))
+        z_mm = surface.at((left + right) / width - 1, (top + bottom) / height - 1)
+        parts = wave.at(optics.plane_wave_um(min(z_mm, 0.999 * (optics.source_mm or math.inf))))
+        inner = np.s_[top - y : bottom - y, left - x : right - x]
+        picture[top:bottom, left:right] = painted(*(part[inner] for part in parts))
+    return picture
+
+
+class HologramLens:
+    """Focuses the holograms of one instrument: at `z_mm`, or by a search of `z_range_mm`."""
+
+    def __init__(
+        self,
+        optics: Optics,
+        *,
+        z_mm: float | None = None,
+        z_range_mm: tuple[float, float] | None = None,
+        background: NDArray[Any] | None = None,
+        bayer: str | None = None,
+        black_level: float | None = None,
+    ) -> None:
+        if bayer is not None and bayer.upper() not in BAYER_PATTERNS:
+            raise SettingError(f"{bayer!r} is no Bayer pattern; give one of {', '.join(BAYER_PATTERNS)}")
+        if z_mm is not None and z_range_mm:
+            raise SettingError("give the sample's distance or a range to search, not both")
+        if z_mm is None:
+            checked_range(optics, z_range_mm)
+        elif not 0 < optics.plane_wave_um(z_mm) < math.inf:
+            raise SettingError(f"a sample at {z_mm:g} mm is not in front of the sensor")
+        self.optics, self.z_mm, self.z_range_mm = optics, z_mm, z_range_mm
+        self.background, self.bayer, self.black_level = background, bayer, black_level
+
+    def amplitude(self, samples: NDArray[Any]) -> tuple[Floats, Optics]:
+        """The light on the sensor, and the optics for pixels of that size."""
+        amplitude, step = sensor_amplitude(
+            samples, self.background, bayer=bool(self.bayer), black_level=self.black_level
+        )
+        return amplitude, replace(self.optics, pixel_um=self.optics.pixel_um * step)
+
+    def focus(self, amplitude: Floats, optics: Optics, last: Surface | None = None) -> Surface:
+        """Starts from `last`. Raises `NoFocusError` if there is nothing to focus on."""
+        if self.z_mm is None:
+            return autofocus(amplitude, optics, self.z_range_mm, last)
+        return Surface((self.z_mm,))
+
+    def view(self, amplitude: Floats, optics: Optics, surface: Surface) -> View:
+        """The sample at that distance."""
+        um_per_px = optics.pixel_um / optics.magnification(surface.z_mm)
+        step = round(optics.pixel_um / self.optics.pixel_um)
+        return View(refocused(amplitude, optics, surface), um_per_px, step, surface)
+
+    def focused(self, samples: NDArray[Any]) -> View:
+        """All three steps, for a hologram on its own."""
+        amplitude, optics = self.amplitude(samples)
+        return self.view(amplitude, optics, self.focus(amplitude, optics))
+
+
+def hologram_lens(settings: OpticsSettings) -> HologramLens:
+    """As a station file or a command's options describe it."""
+    if settings.wavelength_nm is None or settings.pixel_um is None:
+        raise SettingError("a hologram needs --wavelength-nm and --pixel-um")
+    try:
+        background = read_samples(settings.background) if settings.background else None
+    except PictureError as error:
+        raise SettingError(f"the background cannot be used: {error}") from None
+    return HologramLens(
+        Optics(settings.wavelength_nm, settings.pixel_um, settings.source_mm, settings.index),
+        z_mm=settings.z_mm,
+        z_range_mm=settings.z_range_mm,
+        background=background,
+        bayer=settings.bayer,
+        black_level=settings.black_level,
+    )

@@ -1,0 +1,123 @@
+"""Picture files, as they really come."""
+
+import io
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image
+
+from edgepollen.errors import PictureError, StorageError
+from edgepollen.records import Picture
+
+from .samples import MOST_PIXELS, as_bytes, opaque, upright
+
+SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+Image.MAX_IMAGE_PIXELS = None  # MOST_PIXELS stands in for it, with a message of our own
+
+
+def name_order(path: Path) -> list[Any]:
+    """Sorts as people number files: frame2 before frame10."""
+    parts = re.split(r"([0-9]+)", str(path))
+    return [[int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], parts]
+
+
+def find_pictures(paths: Iterable[Path], skip: Path | None = None) -> list[Path]:
+    """The files as given, and the pictures below the folders, each once.
+
+    Hidden files and folders, `._*` among them, are passed over, and so is the folder `skip`.
+    """
+    found: dict[str, Path] = {}
+    for path in paths:
+        below = []
+        for folder, folders, names in os.walk(path):
+            folders[:] = [
+                name
+                for name in folders
+                if name[0] != "." and not (skip and Path(folder, name).resolve() == skip.resolve())
+            ]
+            below += [Path(folder, name) for name in names if name[0] != "."]
+        pictures = [file for file in below if file.suffix.lower() in SUFFIXES]
+        for file in sorted(pictures, key=name_order) or [path][: not path.is_dir()]:
+            found.setdefault(os.path.abspath(file), file)
+    return list(found.values())
+
+
+def is_tiff(path: Path) -> bool:
+    """By its first bytes, whatever its name. Raises if the file is missing or empty."""
+    try:
+        with path.open("rb") as file:
+            magic = file.read(4)
+    except IsADirectoryError:
+        raise PictureError(f"{path}: no pictures in this folder") from None
+    except OSError as error:
+        raise PictureError(f"{path}: {error.strerror}") from None
+    if not magic:
+        raise PictureError(f"{path}: the file is empty")
+    return magic in _TIFF_MAGIC
+
+
+def read_samples(path: Path) -> NDArray[Any]:
+    """The picture as shown, grey or RGB, with the numbers that the file holds (8 or 16 bits)."""
+    if is_tiff(path):
+        from .tiff import Tiff  # its codecs take long to load
+
+        with Tiff(path) as tiff:
+            return tiff.samples()
+    try:
+        with Image.open(path, formats=("JPEG", "PNG", "BMP", "WEBP")) as header:
+            if header.width * header.height > MOST_PIXELS:
+                raise PictureError(
+                    f"{path}: {header.width}×{header.height} pixels is over the limit of "
+                    f"{MOST_PIXELS // 10**6} megapixels; save it as a tiled TIFF"
+                )
+            data = path.read_bytes()
+            if header.format in ("JPEG", "MPO") and not data.endswith(b"\xff\xd9"):
+                Image.open(io.BytesIO(data)).load()  # OpenCV would take half a JPEG in silence
+            exif = Image.Exif()
+            exif.load(header.info.get("exif", b""))
+        samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    except Image.UnidentifiedImageError:
+        raise PictureError(f"{path}: not a JPEG, PNG, BMP, WebP or TIFF picture") from None
+    except (OSError, SyntaxError, ValueError, cv2.error):
+        samples = None
+    if samples is None:
+        raise PictureError(f"{path}: the picture is cut off or damaged")
+    if samples.ndim == 3:
+        swap = cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+        cv2.cvtColor(samples, swap, dst=samples)
+    return upright(opaque(samples), exif.get(ExifTags.Base.Orientation, 1))
+
+
+def read_picture(path: Path | str) -> Picture:
+    """The picture as shown: 8 bits, grey or RGB."""
+    return as_bytes(read_samples(Path(path)))
+
+
+def encoded(picture: NDArray[Any], suffix: str) -> bytes:
+    """A grey or RGB picture as the bytes of a file of that kind."""
+    ordered = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, ordered)[1].tobytes()
+
+
+def decoded(data: bytes) -> Picture:
+    """The reverse of `encoded`, for the small pictures in packs and databases."""
+    with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as image:
+        if max(image.size) > 4096:
+            raise ValueError("a grain's picture is too large")
+        return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+
+
+def write_picture(path: Path, picture: NDArray[Any]) -> None:
+    """Save in the format that the name asks for."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encoded(picture, path.suffix))
+    except OSError as error:
+        raise StorageError(f"{path}: {error.strerror}") from None

@@ -1,0 +1,146 @@
+"""From a sensor's numbers to the amplitude of the light on it: 1 where nothing is in the way."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgepollen.errors import PictureError
+from edgepollen.records import Floats
+
+from .samples import white_level
+
+_LIT = 0.12  # of the brightest Bayer plane's signal: a dimmer plane adds more noise than detail
+_FLAT_PX = 96  # shading is smoother than this, and a grain's shadow is smaller
+_SMALLEST_PX = 32
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_SITES = ((0, 0), (0, 1), (1, 0), (1, 1))
+
+
+class BlackFrameError(PictureError):
+    """No light reached the sensor."""
+
+
+class SaturatedFrameError(PictureError):
+    """So much light reached the sensor that the fringes are lost."""
+
+
+def _clipped(plane: NDArray[Any], white: float) -> float:
+    return float((plane[::4, ::4] >= white * 0.995).mean())
+
+
+def _check_exposure(plane: NDArray[Any], black: float, white: float) -> None:
+    if np.percentile(plane[::4, ::4], 90) - black < max(white * 0.012, 1e-6):
+        raise BlackFrameError("the frame is black; check the light, or expose for longer")
+    if _clipped(plane, white) > 0.4:
+        raise SaturatedFrameError("the frame is saturated; dim the light, or expose for less time")
+
+
+def _best_channel(samples: NDArray[Any], white: float) -> int:
+    """The channel that is bright all over, and not clipped."""
+    small = samples[::8, ::8]
+    lit = np.percentile(small, 5, axis=(0, 1)) * (1 - 0.99 * ((small >= white * 0.995).mean((0, 1)) > 0.05))
+    return int(lit.argmax())
+
+
+def _black_level(planes: list[NDArray[Any]]) -> float:
+    """The level at which the dimmest plane and the brightest would both stop following the light."""
+    small = sorted((cv2.resize(p[::2, ::2], (48, 48), interpolation=cv2.INTER_AREA) for p in planes), key=np.mean)
+    dim, bright = small[0].ravel().astype(float), small[-1].ravel().astype(float)
+    slope = np.cov(dim, bright)[0, 1] / (bright.var() + 1e-9)
+    if dim.mean() > 0.6 * bright.mean() or slope > 0.6:  # white light: no telling
+        return 0.0
+    return float(np.clip((dim.mean() - slope * bright.mean()) / (1 - slope), 0, dim.min()))
+
+
+def _signal(plane: NDArray[Any], black: float) -> Floats:
+    """Above black, with hot and dead pixels set to their nearest neighbour in value."""
+    plane = np.ascontiguousarray(plane, None if plane.dtype in (np.uint8, np.uint16) else np.float32)
+    jump = 0.35 * (cv2.mean(plane[::8, ::8])[0] - black)
+    signal = plane.astype(np.float32)
+    highest, lowest = cv2.dilate(plane, _NEIGHBOURS), cv2.erode(plane, _NEIGHBOURS)
+    for bound, beyond in ((highest, cv2.subtract(plane, highest)), (lowest, cv2.subtract(lowest, plane))):
+        faulty = np.flatnonzero(beyond > plane.dtype.type(max(jump, 0)))
+        signal.flat[faulty] = bound.flat[faulty]
+    signal -= black
+    return signal
+
+
+def _shading(signal: Floats) -> Floats:
+    height, width = signal.shape
+    cell = max(min(_FLAT_PX, height // 3, width // 3) // 4, 1)
+    whole = signal[: height // cell * cell, : width // cell * cell]
+    small = cv2.resize(whole, (width // cell, height // cell), interpolation=cv2.INTER_AREA)
+    smooth = cv2.GaussianBlur(cv2.medianBlur(small, 5), (0, 0), 2, borderType=cv2.BORDER_REPLICATE)
+    return cv2.resize(np.maximum(smooth, 0.03 * smooth.max()), (width, height))
+
+
+def _flattened(plane: NDArray[Any], background: NDArray[Any] | None, black: float) -> Floats:
+    signal = _signal(plane, black)
+    if background is not None:
+        light = _signal(background, black)
+        signal += 0.02 * signal.mean()  # keeps the ratio calm where the background is dark
+        signal /= np.maximum(light, 0) + 0.02 * light.mean()
+    signal /= _shading(signal)
+    return signal
+
+
+def _mosaic(samples: NDArray[Any], background: NDArray[Any] | None, black: float | None, white: float) -> tuple[Floats, int]:
+    height, width = (n // 2 * 2 for n in samples.shape)
+    sites = [np.s_[y:height:2, x:width:2] for y, x in _SITES]
+    black = _black_level([samples[site] for site in sites]) if black is None else black
+    usable = [site for site in sites if _clipped(samples[site], white) <= 0.4] or sites
+    levels = [float(samples[site][::4, ::4].mean()) - black for site in usable]
+    _check_exposure(samples[usable[int(np.argmax(levels))]], black, white)
+    lit = [site for site, level in zip(usable, levels, strict=True) if level >= _LIT * max(levels)]
+    planes = (_flattened(samples[s], None if background is None else background[s], black) for s in lit)
+    if len(lit) == 1:
+        return next(planes), 2
+    full, known = np.zeros((height, width), np.float32), np.zeros((2, 2), np.float32)
+    for site, plane in zip(lit, planes, strict=True):
+        full[site], known[site[0].start, site[1].start] = plane, 1
+    if len(lit) < 4:  # a dark site is the mean of the lit ones around it
+        weights = np.array([[0.02, 1, 0.02], [1, 0, 1], [0.02, 1, 0.02]], np.float32)
+        around = cv2.filter2D(full, -1, weights)
+        for site in (site for site in sites if site not in lit):
+            full[site] = around[site] / cv2.filter2D(known, -1, weights)[site[0].start, site[1].start]
+    return full, 1
+
+
+def sensor_amplitude(
+    samples: NDArray[Any],
+    background: NDArray[Any] | None = None,
+    *,
+    bayer: bool = False,
+    black_level: float | None = None,
+) -> tuple[Floats, int]:
+    """The amplitude, and how many of the file's pixels one of its pixels spans.
+
+    Of a Bayer mosaic, each plane that the light reaches is used; of a colour picture, the best
+    channel. A mosaic's black level is estimated unless it is given.
+    """
+    if min(samples.shape[:2]) < _SMALLEST_PX:
+        raise PictureError(f"too small for a hologram, which needs {_SMALLEST_PX} pixels a side")
+    if background is not None and background.shape[:2] != samples.shape[:2]:
+        sizes = ["×".join(map(str, each.shape[1::-1])) for each in (background, samples)]
+        raise PictureError(
+            f"the background is {sizes[0]} pixels and the hologram {sizes[1]}; "
+            "take both with the same camera settings"
+        )
+    white, channel = white_level(samples), 1
+    if samples.ndim == 3:
+        if bayer and (samples[..., 0] != samples[..., 1]).any():
+            raise PictureError("this is a colour picture, not a raw Bayer mosaic; leave out --bayer")
+        channel = _best_channel(samples, white)
+        samples = samples[..., channel]
+    if background is not None:
+        background = background[..., channel] if background.ndim == 3 else background
+        if np.percentile(background[::3, ::3], 90) <= (black_level or 0) + 0.012 * white_level(background):
+            raise PictureError("the background is black; take it with the light on and no sample")
+    if bayer:
+        intensity, step = _mosaic(samples, background, black_level, white)
+    else:
+        _check_exposure(samples, black_level or 0, white)
+        intensity, step = _flattened(samples, background, black_level or 0), 1
+    return cv2.sqrt(np.maximum(intensity, 0, out=intensity), intensity), step

@@ -1,0 +1,171 @@
+"""What flows between the parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+Picture = NDArray[Any]  # uint8, height × width (grey) or height × width × 3 (RGB)
+Floats = NDArray[Any]  # float32 unless said otherwise
+Mode = Literal["optical", "hologram"]
+
+UNKNOWN = "unknown"  # the taxon of a grain that fits none of the pack
+NOT_POLLEN = "not pollen"  # the label for what is no grain, when it has no class of its own
+
+# One level of an MQTT topic.
+StationName = Annotated[str, Meta(pattern=r"^[^/+#$\x00-\x1f\x7f-\x9f][^/+#\x00-\x1f\x7f-\x9f]*$", max_length=100)]
+Moment = Annotated[datetime, Meta(tz=True)]
+Whole = Annotated[int, Meta(ge=0, lt=2**53)]
+Amount = Annotated[float, Meta(ge=0)]
+
+
+@dataclass(frozen=True)
+class Surface:
+    """The sample's distance in mm: the terms of 1, x, y, x² and y², with x and y from -1 to 1."""
+
+    terms: tuple[float, ...]
+
+    @property
+    def z_mm(self) -> float:
+        """In the middle of the frame."""
+        return self.terms[0]
+
+    def at(self, x: float, y: float) -> float:
+        """At a place of the frame."""
+        return sum(term * value for term, value in zip(self.terms, (1, x, y, x * x, y * y), strict=False))
+
+
+@dataclass(frozen=True)
+class View:
+    """A picture of the sample, ready for the detector."""
+
+    picture: Picture
+    um_per_px: float | None
+    step: int = 1  # pixels of the file to one of the picture
+    surface: Surface | None = None  # of a hologram
+
+
+@dataclass(frozen=True)
+class Grains:
+    """Grains, one column a property. Index it with a mask or with row numbers to keep some.
+
+    A column that is None is not known: no pack, no taxon; no scale, no µm.
+    """
+
+    boxes: Floats  # n × 4: x0, y0, x1, y1 in pixels of the picture as shown
+    scores: Floats  # the detector's, from 0 to 1
+    taxa: NDArray[Any] | None = None  # str; `unknown` where no taxon fits
+    best: NDArray[Any] | None = None  # str; the likeliest taxon, even of an unknown grain
+    confidence: Floats | None = None  # the chance that `best` is right
+    diameter_um: Floats | None = None  # the mean of the box's two sides
+    rejected: NDArray[Any] | None = None  # str; why this is not counted as pollen, or ""
+    plane: NDArray[Any] | None = None  # int; in a focus stack, where the grain is sharpest
+    crops: NDArray[Any] | None = None  # of Picture; of JPEG bytes on the way to storage
+    shapes: NDArray[Any] | None = None  # of Shape
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: NDArray[Any] | slice) -> "Grains":
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Grains(**{name: c[rows] for name, c in columns.items() if c is not None})
+
+    @property
+    def centres(self) -> Floats:
+        """n × 2: x, y."""
+        return (self.boxes[:, :2] + self.boxes[:, 2:]) / 2
+
+    @property
+    def sides(self) -> Floats:
+        """n × 2: width, height."""
+        return self.boxes[:, 2:] - self.boxes[:, :2]
+
+    @property
+    def pollen(self) -> "Grains":
+        """Those that count."""
+        return self if self.rejected is None else self[self.rejected == ""]
+
+    def moved(self, x: float, y: float) -> "Grains":
+        """The same grains, x pixels further right and y further down."""
+        return replace(self, boxes=self.boxes + np.array([x, y, x, y], np.float32))
+
+    @staticmethod
+    def joined(parts: Sequence["Grains"]) -> "Grains":
+        """One after the other. The parts have the same columns."""
+        if not parts:
+            return Grains(np.zeros((0, 4), np.float32), np.zeros(0, np.float32))
+        names = [f.name for f in fields(Grains) if getattr(parts[0], f.name) is not None]
+        return Grains(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
+def column(values: Sequence[Any]) -> NDArray[Any]:
+    """A column of strings or pictures, which NumPy must not merge into one array."""
+    return np.fromiter(values, object, len(values))
+
+
+class Taxon(Struct, frozen=True, omit_defaults=True):
+    """A class of a pack. `name` is its identifier in counts; `display` is for people."""
+
+    name: str
+    display: str = ""
+    group: Literal["tree", "grass", "weed"] | None = None
+    nectar: bool | None = None  # None: not stated
+    pollen: bool = True  # False for droplets, dust and spores, which stay out of the total
+
+
+class Filter(Struct, frozen=True):
+    """The pre-filter's limits."""
+
+    min_solidity: Annotated[float, Meta(ge=0, le=1, description="area over convex area, from 0 to 1; unset, only doubtful grains are tested", examples=[0.9])] | None = None
+    min_um: Annotated[float, Meta(ge=0, le=1000, description="the smallest diameter that counts, in µm")] = 6.0
+    max_um: Annotated[float, Meta(gt=0, le=10000, description="the largest diameter that counts, in µm")] = 300.0
+
+
+class Count(Struct, frozen=True, omit_defaults=True):
+    """Grains, and what they come to. `ci95` is the Poisson interval of `per_m3`."""
+
+    count: Whole
+    per_m3: Amount | None
+    ci95: tuple[Amount, Amount] | None
+    per_cm2_day: Amount | None = None  # deposition, from a station with no pump
+
+
+class Measurement(Struct, frozen=True, kw_only=True):
+    """One cycle of a station, as subscribers get it. A failed cycle has no `total`."""
+
+    schema: Literal[1]
+    id: Annotated[str, Meta(pattern=r"^[!-~]+$", max_length=100)]
+    sequence: Whole
+    revision: Whole
+    station: StationName
+    start: Moment
+    end: Moment
+    quality: str  # "ok", or the cause of the failure
+    air_m3: Amount | None
+    share_in_view: Annotated[float, Meta(gt=0, le=1)] | None
+    model: str
+    total: Count | None
+    taxa: dict[str, Count]  # a taxon with no grain is left out
+    named: tuple[str, ...] = ()  # the taxa that the station could name: those not in `taxa` are 0
+    rejected: dict[str, Whole] = {}  # things found but not counted, by reason
+    period_minutes: Annotated[float, Meta(gt=0, le=100_000)] | None = None  # from start to start
+    area_cm2: Amount | None = None  # of the tape in view
+    clock: Literal["sure", "unsure"] = "sure"
+    simulated: bool = False
+
+
+class Health(Struct, frozen=True):
+    """How the station is doing. What it cannot measure is None."""
+
+    time: Moment
+    battery_v: float | None = None
+    temperature_c: float | None = None
+    disk_free_mb: int | None = None
+    tape_left: int | None = None  # fresh places on the tape
+    focus_mm: float | None = None
+    backlog: int = 0  # measurements that the broker has not taken yet
+    next_cycle: Moment | None = None

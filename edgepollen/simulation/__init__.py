@@ -1,0 +1,1 @@
+"""A simulated instrument. All that it shows is drawn or computed."""

@@ -1,0 +1,96 @@
+"""A forward model of the lens-less microscope: from things on the tape to a sensor's numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgepollen.optics.propagation import Optics, fft_size, phase_per_um
+from edgepollen.records import Floats
+
+from .particles import Rng, Sprite, mottle
+
+BLUE_LED_RESPONSE = {"R": 0.04, "G": 0.18, "B": 1.0}  # of the colour filters near 450 nm, roughly
+
+
+@dataclass(frozen=True)
+class Lamp:
+    """An LED behind a pinhole; the default is 100 µm at 60 mm."""
+
+    bandwidth_nm: float = 20.0  # full width at half maximum
+    width_mrad: float = 1.7  # the pinhole's diameter, seen from the sample
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """A 10-bit sensor. The defaults give the noise and the shading of a real OV5647 frame."""
+
+    electrons: float = 2500.0  # in a pixel of the clear field: 2% shot noise
+    shading: float = 0.35  # light lost in the corners, where the microlenses look elsewhere
+    black_level: int = 0
+    bayer: str | None = None
+    hot_share: float = 2e-5
+
+
+def _dome(mask: Floats) -> Floats:
+    """The thickness of a ball with this outline, 1 in the middle."""
+    depth = cv2.distanceTransform((mask > 0.5).view(np.uint8), cv2.DIST_L2, 3)
+    return np.sqrt(1 - (1 - depth / max(depth.max(), 1)) ** 2)
+
+
+def mounted(sprite: Sprite, delay_rad: float, texture_rad: float = 0.5) -> NDArray[Any]:
+    """The complex transmission of a thing in a medium: it absorbs, and delays the light a little."""
+    passed = np.clip(sprite.light.mean(2), 0.005, 1.5)
+    phase = delay_rad * _dome(sprite.mask) - texture_rad * np.log(passed)
+    return np.asarray(np.sqrt(passed) * np.exp(1j * phase), np.complex64)
+
+
+def dry(sprite: Sprite, leak: float = 0.1, centre: float = 0.5) -> NDArray[Any]:
+    """A thing in air is a strong lens: only its middle bends light little enough to be recorded."""
+    middle = _dome(sprite.mask)
+    inside = (leak + centre * middle**40) * np.sqrt(np.clip(sprite.light.mean(2), 0, 1))
+    return np.asarray(1 - sprite.mask + sprite.mask * inside * np.exp(6j * middle), np.complex64)
+
+
+def shadow(
+    transmission: NDArray[Any], optics: Optics, z_mm: float, lamp: Lamp, oversampling: int = 2
+) -> Floats:
+    """The intensity on each pixel. `transmission` has `oversampling` samples to a pixel's side."""
+    height, width = transmission.shape
+    distance_um, step_um = optics.plane_wave_um(z_mm), optics.pixel_um / oversampling
+    pad = optics.reach_px(distance_um) * oversampling * 3 // 2
+    scattered = np.zeros((fft_size(height + pad), fft_size(width + pad)), np.complex64)
+    scattered[:height, :width] = transmission - 1
+    fy, fx = (np.fft.fftfreq(n, step_um).astype(np.float32) for n in scattered.shape)
+    squared = fy[:, None] ** 2 + fx**2
+    phase = phase_per_um(optics, squared) * np.float32(distance_um)
+    # Each wavelength of the lamp has its own phase, so a fringe of high order washes out.
+    spread = lamp.bandwidth_nm / 2.355 / optics.wavelength_nm
+    sideways = squared * np.float32((optics.wavelength_um * distance_um / (pad * step_um)) ** 2)
+    strength = cv2.exp(-0.5 * (phase * np.float32(spread)) ** 2 - np.minimum(sideways, 3) ** 4)
+    kernel = cv2.merge(cv2.polarToCart(strength, phase))
+    spectrum = cv2.mulSpectrums(cv2.dft(scattered[..., None].view(np.float32)), kernel, 0)
+    field = cv2.idft(spectrum, flags=cv2.DFT_SCALE)[:height, :width]
+    intensity = (field[..., 0] + 1) ** 2 + field[..., 1] ** 2
+    # Each point of the pinhole casts its own shadow; a disc's deviation is a quarter of its width.
+    if (blur_px := lamp.width_mrad / 1000 * distance_um / step_um / 4) > 0.2:
+        intensity = cv2.GaussianBlur(intensity, (0, 0), blur_px)
+    size = (width // oversampling, height // oversampling)
+    return cv2.resize(intensity, size, interpolation=cv2.INTER_AREA)
+
+
+def exposed(intensity: Floats, sensor: Sensor, rng: Rng, serial: int = 0) -> NDArray[Any]:
+    """What the sensor reads. Its `serial` fixes its own shading and hot pixels."""
+    height, width = intensity.shape
+    own = np.random.default_rng(serial)
+    y, x = (np.linspace(-1, 1, n, dtype=np.float32) ** 2 for n in (height, width))
+    light = intensity * (1 - sensor.shading * (y[:, None] + x) / 2)
+    light *= 1 + sensor.shading / 15 * mottle(own, height, width, 500)
+    for site, colour in enumerate(sensor.bayer or ""):
+        light[site // 2 :: 2, site % 2 :: 2] *= BLUE_LED_RESPONSE[colour]
+    noise = np.sqrt(light / sensor.electrons + (3 / sensor.electrons) ** 2)  # shot and read noise
+    light += noise * rng.standard_normal(light.shape, np.float32)
+    light.flat[own.integers(light.size, size=int(light.size * sensor.hot_share))] = 3
+    return np.clip(light * 480 + sensor.black_level + 0.5, 0, 1023).astype(np.uint16)

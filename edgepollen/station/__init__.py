@@ -1,0 +1,1 @@
+"""The cycle, its checks and its schedule."""

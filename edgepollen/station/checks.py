@@ -1,0 +1,61 @@
+"""What makes a picture unfit for counting. Each check raises `CycleError` with the cause."""
+
+import cv2
+import numpy as np
+
+from edgepollen.counting.arrivals import Sight, shifted
+from edgepollen.errors import CycleError
+from edgepollen.records import Floats
+
+OVERLOADED = 0.4  # covered share of the view, at which too many grains hide each other
+_BLURRED_UM = 5.0  # standard deviation of the sharpest edges; birch is 22 µm across
+
+
+def covered(sight: Sight, *, fringes: bool = False) -> float:
+    """The share of the view that holds something. Fringes are not things, and are fainter."""
+    sample = np.abs(sight.relative[::2, ::2])
+    return float((sample > (0.3 if fringes else 0.15)).mean())
+
+
+def check_light(sight: Sight) -> None:
+    """Even a dark field has specks that shine."""
+    if cv2.blur(sight.half, (3, 3)).max() < 12:
+        raise CycleError("dead_light", "the picture is black; check the light and its wiring")
+
+
+def _band(relative: Floats, fine: float, coarse: float) -> Floats:
+    return np.asarray(cv2.GaussianBlur(relative, (0, 0), fine) - cv2.GaussianBlur(relative, (0, 0), coarse))
+
+
+def check_sharpness(sight: Sight, um_per_px: float) -> None:
+    """A sharp edge gets much shallower when it is blurred; one that was blurred already does not."""
+    step_um = um_per_px * sight.picture.shape[1] / sight.coarse.shape[1]
+    slopes = []
+    for picture in (sight.coarse, cv2.GaussianBlur(sight.coarse, (0, 0), 2.0)):
+        slope = cv2.magnitude(cv2.Sobel(picture, -1, 1, 0), cv2.Sobel(picture, -1, 0, 1))
+        slopes.append(float(slope[4:-4, 4:-4].max()) / 8)
+    if slopes[1] > 0.008:  # there is something to judge by
+        ratio = max(slopes[0] / slopes[1], 1.001)
+        blur_px = np.sqrt(max(4 / (ratio**2 - 1) - 2.0, 0))  # less what sampling adds
+        if blur_px * step_um > _BLURRED_UM:
+            raise CycleError("lost_focus", "nothing in the picture is sharp; focus the lens again")
+
+
+def check_unchanged(earlier: Floats, later: Floats, shift: Floats, *, same_place: bool) -> None:
+    """What lay on the tape must still look as it did. Without `same_place`, it may be all gone."""
+    moved = shifted(earlier, shift)
+    kept, alike = [], []
+    for fine, coarse in ((3.0, 8.0), (0.7, 1.6)):
+        then, now = _band(moved, fine, coarse), _band(later, fine, coarse)
+        things = np.abs(then) > 0.03
+        if things.sum() < 30:
+            return
+        then, now = then[things], now[things]
+        kept.append(float(then @ now / (then @ then)))
+        alike.append(float(then @ now / (np.linalg.norm(then) * np.linalg.norm(now) + 1e-9)))
+    if not same_place and alike[0] < 0.6:
+        return
+    if kept[0] > 0.15 and kept[1] < 0.3 * kept[0]:
+        raise CycleError("lost_focus", "what lay on the tape has become blurred; check the focus")
+    if kept[0] < 0.5 or (kept[0] > 2 and alike[0] > 0.6):
+        raise CycleError("fog", "the contrast of what lay on the tape has changed; the glass is misted")

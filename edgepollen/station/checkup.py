@@ -1,0 +1,153 @@
+"""Try each part of a station, and say how to mend what fails."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from edgepollen.config import Settings
+from edgepollen.errors import EdgepollenError, InstrumentError, PictureError
+from edgepollen.instrument.parts import Exposure, Instrument, running
+from edgepollen.mqtt.link import Link, topic
+from edgepollen.optics.pictures import find_pictures, read_samples
+from edgepollen.vision.analyzer import Analyzer
+
+from .checks import check_sharpness
+from .eye import Eye
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`ok` is None where a part could not be judged."""
+
+    check: str
+    ok: bool | None
+    detail: str
+
+
+class _UnjudgedError(EdgepollenError):
+    """The check needs something that is missing."""
+
+
+class Checkup:
+    """`instrument` is None for a replay, and an error if the parts could not be opened."""
+
+    def __init__(self, settings: Settings, instrument: Instrument | InstrumentError | None) -> None:
+        self._settings, self._instrument = settings, instrument
+        self._eye: Eye | None = None
+        self._exposure: Exposure | None = None
+
+    def verdicts(self) -> Iterator[Verdict]:
+        """One for each part."""
+        checks: list[Callable[[], str]] = [self.models, self.camera, self.light, self.focus, self.pump, self.air, self.disk, self.clock, self.broker]
+        for check in checks:
+            try:
+                yield Verdict(check.__name__, True, check())
+            except EdgepollenError as error:
+                yield Verdict(check.__name__, None if isinstance(error, _UnjudgedError) else False, str(error))
+
+    def _parts(self) -> Instrument:
+        if not isinstance(self._instrument, Instrument):
+            raise _UnjudgedError("needs the camera and the pins" if self._instrument else "a replay has none")
+        return self._instrument
+
+    def models(self) -> str:
+        s = self._settings
+        analyzer = Analyzer(s.models.taxa, s.models.detector, mode=s.optics.mode, calendar=s.models.calendar)
+        analyzer.detector.self_test()
+        self._eye = Eye(s.optics, analyzer)
+        return f"a known grain is found; {len(analyzer.taxa) or 'no'} taxa can be named"
+
+    def camera(self) -> str:
+        if isinstance(self._instrument, InstrumentError):
+            raise self._instrument
+        if self._instrument:
+            with running(self._instrument.light):
+                self._exposure = self._instrument.camera.capture()
+        elif frames := self._settings.camera.frames:
+            self._exposure = Exposure(read_samples(find_pictures([frames])[-1]))
+        assert self._exposure
+        return "{1}×{0} pixels".format(*self._exposure.samples.shape)
+
+    def light(self) -> str:
+        if not self._exposure:
+            raise _UnjudgedError("needs the camera")
+        dark, lit = self._parts().camera.capture(), self._exposure
+        off, on = (float(e.samples[::3, ::3].mean()) - (e.black_level or 0) for e in (dark, lit))
+        if on < 3 * max(off, 1):
+            raise PictureError(
+                f"the picture reads {on:.0f} with the light on and {off:.0f} with it off; check the LED "
+                "and pins.light, keep daylight out, or raise camera.exposure_us"
+            )
+        return f"{on:.0f} on, {off:.0f} off"
+
+    def focus(self) -> str:
+        if not (self._eye and self._exposure):
+            raise _UnjudgedError("needs the models and the camera")
+        began = time.process_time()
+        look = self._eye.look(self._exposure)
+        found = self._eye.analyzer.analyze(look.view)
+        timing = f"a whole frame ({len(found)} grains) takes {time.process_time() - began:.2f} s of CPU time"
+        if look.exposure or not look.covered:
+            raise _UnjudgedError(f"the tape is empty; put a little dust on it. {timing}")
+        if look.view.surface:
+            return f"the tape is {look.view.surface.z_mm:.2f} mm from the sensor; {timing}"
+        if not look.view.um_per_px:
+            raise _UnjudgedError(f"set optics.um_per_px, which `edgepollen scale` measures. {timing}")
+        check_sharpness(look.sight, look.view.um_per_px)
+        return f"sharp; {timing}"
+
+    def pump(self) -> str:
+        parts, nominal = self._parts(), self._settings.sampler.flow_l_min
+        if not nominal:
+            return "there is none; the station reports deposition"
+        with running(parts.pump):
+            parts.board.sleep(1)
+            began_l = parts.flow.litres() if parts.flow else 0.0
+            parts.board.sleep(3)
+            if not parts.flow:
+                raise _UnjudgedError("it was switched on for 4 s; with no pins.flow, only your ear can tell")
+            l_min = (parts.flow.litres() - began_l) * 20
+        if not 0.7 < l_min / nominal < 1.3:
+            raise InstrumentError(f"{l_min:.1f} L/min instead of {nominal:g}; clear the inlet, and check hoses, pins.pump and pins.pulses_per_litre")
+        return f"{l_min:.1f} L/min"
+
+    def air(self) -> str:
+        sampler, optics = self._settings.sampler, self._settings.optics
+        scaled = optics.um_per_px or optics.pixel_um
+        if not sampler.flow_l_min and not scaled:
+            raise _UnjudgedError("counts only; set sampler.flow_l_min for grains/m³, or the scale for deposition")
+        if sampler.flow_l_min and not (sampler.share_in_view or (sampler.jet_mm and scaled)):
+            raise _UnjudgedError("counts only; for grains/m³ set sampler.share_in_view, or sampler.jet_mm and the scale")
+        return "grains/m³ can be given" if sampler.flow_l_min else "grains per cm² and day can be given"
+
+    def disk(self) -> str:
+        folder = self._settings.station.state_dir
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InstrumentError(f"{folder}: {error.strerror}; give station.state_dir a folder that can be written") from None
+        if (free_mb := shutil.disk_usage(folder).free // 10**6) < 200:
+            raise InstrumentError(f"only {free_mb} MB are free; make room, or lower station.pictures_mb")
+        return f"{free_mb} MB free"
+
+    def clock(self) -> str:
+        if not (board := self._parts().board).clock_is_set():
+            raise InstrumentError("not set; connect to a network and run `timedatectl set-ntp true`")
+        return f"{board.now():%Y-%m-%d %H:%M} UTC"
+
+    def broker(self) -> str:
+        mqtt = self._settings.mqtt
+        if not mqtt.host:
+            raise _UnjudgedError("set mqtt.host; until then, measurements wait in the outbox")
+        try:
+            with Link(mqtt) as link:
+                where = topic(self._settings.station.name, "doctor")
+                link.subscribe(where) if not link.five else None
+                link.confirm(link.send(where, "checking"), f"a message on {where}")
+                link.wait(lambda: link.five or bool(link.inbox), f"a message on {where}")
+        except EdgepollenError as error:
+            raise InstrumentError(f"{error}; check that it runs, the [mqtt] settings, and its access list") from None
+        return f"{mqtt.host} accepts this station's messages"

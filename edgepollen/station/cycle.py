@@ -1,0 +1,109 @@
+"""One measurement: picture of the tape, pump, picture, count what is new."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+
+from edgepollen.config import Settings
+from edgepollen.counting.arrivals import drift
+from edgepollen.errors import CycleError, InstrumentError
+from edgepollen.instrument.parts import Instrument, running
+from edgepollen.records import Floats
+
+from .checks import check_unchanged
+from .eye import Eye, Look
+from .recorder import Outcome
+
+_POLL_S = 10.0
+_BLOCKED = 0.5  # of the nominal flow
+log = logging.getLogger(__name__)
+
+
+class Cycle:
+    """Runs cycles on an instrument. `advances` counts the places of tape that it has used."""
+
+    def __init__(self, settings: Settings, instrument: Instrument, eye: Eye) -> None:
+        self._settings, self._parts, self._eye = settings, instrument, eye
+        self._last_good: Floats | None = None
+        self._spoiled, self._misted = 0, False
+        self.advances, self.tape_ended = 0, False
+
+    def measure(self, minutes: float, interrupted: Callable[[], bool] = bool, pumping: Callable[[], object] = bool) -> Outcome:
+        """A failure is an outcome too. `interrupted` may end the sampling early."""
+        board = self._parts.board
+        outcome, began_s, ended_s = Outcome(board.now()), board.monotonic(), None
+        try:
+            before = self._fresh_look()
+            pumping()
+            began_s = board.monotonic()
+            self._sample(outcome, minutes, interrupted)
+            ended_s = board.monotonic()
+            outcome.look = after = self._look()
+            outcome.grains = self._eye.arrivals(before, after, same_place=True)
+            self._last_good, self._spoiled = after.sight.coarse, 0
+        except CycleError as error:
+            log.warning("%s: %s", error.quality, error)
+            outcome.quality = error.quality
+            self._spoiled += 1
+            if ended_s is None:  # it still takes its time, with everything off
+                self.wait(began_s + minutes * 60, interrupted)
+        self._misted = outcome.quality == "fog"
+        ended_s = ended_s or board.monotonic()
+        outcome.seconds, outcome.end = ended_s - began_s, board.now() - timedelta(seconds=board.monotonic() - ended_s)
+        outcome.unsure = None if board.clock_is_set() else (board.boot, ended_s)
+        return outcome
+
+    def wait(self, until_s: float, interrupted: Callable[[], bool]) -> None:
+        """Until the monotonic clock says so. Waking on time is progress."""
+        board = self._parts.board
+        while (left_s := until_s - board.monotonic()) > 1e-6 and not interrupted():
+            board.sleep(min(left_s, _POLL_S))
+            board.progress()
+
+    def advance(self) -> None:
+        """Move the tape on, if it can move."""
+        if self._parts.tape:
+            self._parts.tape.advance()
+            self._last_good, self.advances = None, self.advances + 1
+
+    def _look(self) -> Look:
+        try:
+            with running(self._parts.light):
+                exposure = self._parts.camera.capture()
+        except InstrumentError as error:
+            raise CycleError("camera_failed", str(error)) from None
+        self._parts.board.progress()
+        return self._eye.look(exposure)
+
+    def _fresh_look(self) -> Look:
+        """The tape before sampling, moved on first if it is crowded."""
+        look, crowded = self._look(), self._settings.tape.crowded
+        if look.covered >= crowded:
+            self.advance()
+            del look
+            if (look := self._look()).covered >= crowded:
+                self.tape_ended = True
+                raise CycleError("end_of_tape", "the tape does not move on; load a new one, and clean the glass")
+        if self.tape_ended:  # and now there is a fresh one
+            self.advances, self.tape_ended = 0, False
+        # Mist that stays would spoil both pictures alike. After a day, a new tape is more likely.
+        earlier, now = self._last_good, look.sight.coarse
+        if earlier is not None and earlier.shape == now.shape and self._spoiled < 24:
+            check_unchanged(earlier, now, drift(earlier, now), same_place=self._misted)
+        return look
+
+    def _sample(self, outcome: Outcome, minutes: float, interrupted: Callable[[], bool]) -> None:
+        board, meter, nominal_l_min = self._parts.board, self._parts.flow, self._settings.sampler.flow_l_min
+        began_s, began_l = board.monotonic(), meter.litres() if meter else 0.0
+
+        def litres() -> float:
+            return meter.litres() - began_l if meter else (nominal_l_min or 0) * (board.monotonic() - began_s) / 60
+
+        def blocked() -> bool:
+            return litres() < _BLOCKED * (nominal_l_min or 0) * (board.monotonic() - began_s) / 60
+
+        with running(self._parts.pump):  # a blocked pump is stopped, since it would run hot
+            self.wait(began_s + minutes * 60, lambda: board.monotonic() > began_s + 1 and (interrupted() or blocked()))
+        outcome.air_m3 = litres() / 1000 if nominal_l_min else None
+        if blocked():
+            raise CycleError("blocked_inlet", "less than half of the air came through; clear the inlet, and check the pump")

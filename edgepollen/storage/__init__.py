@@ -1,0 +1,1 @@
+"""What a station or a collector keeps."""

@@ -1,0 +1,91 @@
+"""Many stations' measurements, in SQLite or PostgreSQL. It reads a station's database as well."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from edgepollen.errors import SettingError, StorageError
+from edgepollen.records import Measurement
+
+from .database import FILE_NAME, MEASUREMENTS
+from .logbook import UPSERT, decode_measurement, row_of
+
+_HOLES = """SELECT station, earlier + 1, sequence - 1 FROM (
+    SELECT station, sequence, lag(sequence, 1, 0) OVER (PARTITION BY station ORDER BY sequence) AS earlier
+    FROM measurements) AS steps WHERE sequence > earlier + 1 ORDER BY station, sequence"""
+
+
+class Archive(contextlib.AbstractContextManager["Archive"]):
+    """`url` is a file, `sqlite:///file`, or `postgresql://…`."""
+
+    def __init__(self, url: str, *, create: bool = False) -> None:
+        self._driver: Any = sqlite3
+        self.path: Path | None = None
+        if url.startswith(("postgresql://", "postgres://")):
+            try:
+                import psycopg
+            except ImportError:
+                raise SettingError("PostgreSQL needs the extra `postgres`: pip install '.[postgres]'") from None
+            self._driver = psycopg
+        elif "://" in url.removeprefix("sqlite:///"):
+            raise SettingError("the database must be a file, sqlite:///FILE or postgresql://USER@HOST/NAME")
+        else:
+            self.path = Path(url.removeprefix("sqlite:///"))
+            self.path = self.path / FILE_NAME if self.path.is_dir() else self.path
+            if not create and not self.path.exists():
+                raise StorageError(f"{self.path}: there is no such database")
+        try:
+            self._connection = sqlite3.connect(self.path, timeout=60) if self.path else self._driver.connect(url, connect_timeout=10)
+        except self._driver.ProgrammingError:  # its message would quote the password
+            raise SettingError("the database's URL cannot be read; give postgresql://USER:PASSWORD@HOST/NAME") from None
+        except self._driver.Error as error:
+            raise StorageError(f"{self.path or 'PostgreSQL'}: {error}") from None
+        if create:
+            with self._cursor() as cursor:
+                # Two collectors may start at once.
+                cursor.execute("PRAGMA journal_mode = WAL" if self.path else "SELECT pg_advisory_xact_lock(1883)")
+                cursor.execute(MEASUREMENTS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    @contextlib.contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        try:
+            yield self._connection.cursor()
+            self._connection.commit()
+        except self._driver.Error as error:
+            raise StorageError(f"{self.path or 'PostgreSQL'}: {error}") from None
+
+    def _sql(self, statement: str) -> str:
+        return statement if self.path else statement.replace("?", "%s")
+
+    def _rows(self, statement: str, *values: Any) -> list[Any]:
+        with self._cursor() as cursor:
+            return list(cursor.execute(self._sql(statement), values))
+
+    def store(self, received: Sequence[tuple[Measurement, bytes]]) -> None:
+        """Commit measurements with their payloads as sent: each once, at its highest revision."""
+        with self._cursor() as cursor:  # in one order, so that two collectors cannot deadlock
+            cursor.executemany(self._sql(UPSERT), sorted(row_of(*pair) for pair in received))
+
+    def is_station(self) -> bool:
+        """Whether this is a station's own database, and not a collector's."""
+        return bool(self.path and self._rows("PRAGMA user_version")[0][0])
+
+    def stations(self) -> list[str]:
+        """By name."""
+        return [row[0] for row in self._rows("SELECT DISTINCT station FROM measurements ORDER BY station")]
+
+    def measurements(self, station: str) -> list[Measurement]:
+        """All of one station."""
+        return [decode_measurement(row[0]) for row in self._rows("SELECT payload FROM measurements WHERE station = ?", station)]
+
+    def holes(self) -> list[tuple[str, int, int]]:
+        """Each run of missing sequence numbers: station, first, last."""
+        return [(station, first, last) for station, first, last in self._rows(_HOLES)]

@@ -1,0 +1,84 @@
+"""Find, measure, filter and name: the whole way from a picture to its grains."""
+
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from edgepollen.errors import PictureError, SettingError
+from edgepollen.optics.pictures import read_picture
+from edgepollen.optics.samples import as_bytes
+from edgepollen.records import Filter, Grains, Mode, Picture, Taxon, View, column
+
+from .calendar import Calendar
+from .crops import cut
+from .detector import Detector
+from .namer import load_namer
+from .prefilter import rejections
+
+
+class Analyzer:
+    """Loads the models once. Give each thread its own.
+
+    `taxa` is a pack's file or a shipped pack's name; with none, grains are not named. `detector`
+    is a converted YOLOv8. A calendar tilts close calls by the date in `today`.
+    """
+
+    def __init__(
+        self,
+        taxa: Path | str | None = None,
+        detector: Path | str | None = None,
+        *,
+        mode: Mode = "optical",
+        min_score: float | None = None,
+        limits: Filter | None = None,
+        calendar: Path | None = None,
+    ) -> None:
+        self.mode, self.min_score, self.limits = mode, min_score, limits or Filter()
+        self.detector = Detector(detector, mode)
+        self.namer = load_namer(taxa, mode) if taxa else None
+        classes = self.detector.about.names if len(self.detector.about.names) > 1 else ()
+        self.taxa = self.namer.taxa if self.namer else tuple(map(Taxon, classes))
+        self.id = "+".join(part.id for part in (self.detector.network, self.namer) if part)
+        if calendar and not self.namer:
+            raise SettingError("a calendar needs a taxon pack")
+        self._calendar = calendar and Calendar(calendar, [taxon.name for taxon in self.taxa])
+        self.today = date.today()
+
+    def analyze(self, picture: Path | str | Picture | View, um_per_px: float | None = None) -> Grains:
+        """The grains of a file, of a grey or RGB array, or of what a `HologramLens` gave.
+
+        What the pre-filter or the pack calls not pollen is left out; `describe` keeps it.
+        """
+        if um_per_px is not None and not 0.005 <= um_per_px <= 100:
+            raise SettingError(f"um_per_px is {um_per_px}; give the micrometres to a pixel, such as 0.5")
+        if isinstance(picture, Path | str):
+            picture = read_picture(picture)
+        if not isinstance(picture, View):
+            if not picture.size or picture.ndim < 2 or picture.shape[2:] not in ((), (3,)):
+                raise PictureError(f"an array of shape {picture.shape} is no grey or RGB picture")
+            if self.mode == "hologram":
+                raise SettingError("a hologram must be focused first: pass it through a HologramLens")
+            picture = View(as_bytes(picture), um_per_px)
+        return self.describe(picture, self.find(picture)).pollen
+
+    def find(self, view: View) -> Grains:
+        """Boxes and scores alone."""
+        return self.detector.find(view.picture, view.um_per_px, self.min_score)
+
+    def describe(self, view: View, found: Grains) -> Grains:
+        """With crops, sizes, names and rejections, and boxes in the pixels of the file."""
+        inside = np.clip(found.boxes, 0, np.tile(view.picture.shape[1::-1], 2)).astype(np.float32)
+        crops = column([cut(view.picture, box) for box in inside]) if found.crops is None else found.crops
+        diameter_um = found.sides.mean(1) * view.um_per_px if view.um_per_px else None
+        grains = replace(found, boxes=inside * view.step, crops=crops, diameter_um=diameter_um)
+        rejected = rejections(grains, self.limits)
+        if not self.namer:
+            return replace(grains, rejected=rejected)
+        names = self.namer.name_all(list(crops), diameter_um, self._calendar.tilt(self.today) if self._calendar else None)
+        taxa = column([name.taxon for name in names])
+        for taxon in (taxon for taxon in self.taxa if not taxon.pollen):
+            rejected[(taxa == taxon.name) & (rejected == "")] = taxon.name
+        confidence = np.array([name.confidence for name in names], np.float32)
+        return replace(grains, taxa=taxa, best=column([name.best for name in names]), confidence=confidence, rejected=rejected)

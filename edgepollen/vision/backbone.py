@@ -1,0 +1,34 @@
+"""The int8 network that turns a grain into an embedding."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edgepollen.errors import ModelError
+from edgepollen.records import Floats, Mode, Picture
+
+from .crops import squared, turned
+from .head import unit
+from .network import Network, shipped
+
+
+class Backbone:
+    """The shipped one of a mode, or another."""
+
+    def __init__(self, mode: Mode = "optical", model: Path | Network | None = None) -> None:
+        if not isinstance(model, Network):
+            model = Network(model or shipped(f"backbone-{mode}.tflite"), "backbone")
+            if model.about.mode != mode:
+                raise ModelError(f"{model.path}: made for {model.about.mode} mode, not for {mode} mode")
+        self.network, self.mode, self.id = model, mode, model.id
+        self.origin = np.array(model.about.origin, np.float32)
+
+    def square(self, crop: Picture) -> Picture:
+        """The crop as the network takes it."""
+        return squared(crop, self.network.side)
+
+    def embed(self, squares: Sequence[Picture], view: int = 0) -> Floats:
+        """n × width, each row of length 1. `view` is one of the eight ways for a square to lie."""
+        rows = [self.network(turned(square, view))[0] for square in squares]
+        return unit(self.network.real(0, np.reshape(rows, (len(rows), -1 if rows else len(self.origin)))))

@@ -1,0 +1,64 @@
+"""From a grain in a frame, or a user's crop, to the square that a classifier sees."""
+
+import cv2
+import numpy as np
+
+from edgepollen.records import Floats, Picture
+
+MARGIN = 0.08  # of the box's side, on each side: what the reference crops leave around a grain
+
+
+def cut(frame: Picture, box: Floats) -> Picture:
+    """The part of the frame that shows one grain, as a view."""
+    x0, y0, x1, y1 = box.tolist()
+    dx, dy = (x1 - x0) * MARGIN, (y1 - y0) * MARGIN
+    top, left = max(round(y0 - dy), 0), max(round(x0 - dx), 0)
+    return frame[top : max(round(y1 + dy), top + 1), left : max(round(x1 + dx), left + 1)]
+
+
+def resized(picture: Picture, width: int, height: int) -> Picture:
+    """Resize without aliasing. Halving is OpenCV's fast case, so it does most of the way."""
+    while picture.shape[1] >= 2 * width and picture.shape[0] >= 2 * height:
+        rows, columns = picture.shape[0] // 2, picture.shape[1] // 2
+        even = picture[: 2 * rows, : 2 * columns]
+        picture = cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
+    if picture.shape[:2] == (height, width):
+        return picture
+    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def in_colour(picture: Picture) -> Picture:
+    """Three channels, whatever came in."""
+    return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
+
+
+def in_grey(picture: Picture) -> Picture:
+    """One channel, whatever came in."""
+    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+
+
+def ground_colour(crop: Picture) -> list[float]:
+    """The colour around the grain, from the crop's four corners."""
+    n = max(min(crop.shape[:2]) // 12, 1)
+    corners = (crop[:n, :n], crop[:n, -n:], crop[-n:, :n], crop[-n:, -n:])
+    by_channel = zip(*(cv2.mean(corner) for corner in corners), strict=True)
+    return [sum(sorted(values)[1:3]) / 2 for values in by_channel]
+
+
+def squared(crop: Picture, side: int) -> Picture:
+    """Fit the crop into a square of its own ground colour, so that the grain keeps its shape."""
+    rim = min(crop.shape[:2]) // 50  # crops cut by hand often have a line along an edge
+    crop = crop[rim : crop.shape[0] - rim, rim : crop.shape[1] - rim]
+    height, width = (max(round(n * side / max(crop.shape[:2])), 1) for n in crop.shape[:2])
+    fitted = in_colour(resized(crop, width, height))
+    top, left = (side - height) // 2, (side - width) // 2
+    edges = top, side - height - top, left, side - width - left
+    return cv2.copyMakeBorder(fitted, *edges, cv2.BORDER_CONSTANT, value=ground_colour(fitted))
+
+
+def turned(square: Picture, view: int) -> Picture:
+    """One of the eight ways in which a square can lie; view 0 is the square itself."""
+    if view & 4:
+        square = cv2.transpose(square)
+    flip = (None, -1, 0, 1)[view & 3]
+    return np.ascontiguousarray(square) if flip is None else cv2.flip(square, flip)

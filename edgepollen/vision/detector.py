@@ -1,0 +1,119 @@
+"""Find grains with a YOLOv8: on a reduced picture, in tiles, at as many scales as are needed."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edgepollen.errors import ModelError
+from edgepollen.records import Floats, Grains, Mode, Picture, column
+
+from .boxes import distinct, spans
+from .crops import in_colour, resized
+from .network import Network, shipped
+
+_TILE_PX = 1024  # at most: it bounds the memory that LiteRT takes
+_STEP = 4  # from one scale to the next
+_LARGEST_UM = 250.0  # pumpkin and fir
+
+
+def softmax(logits: Floats) -> Floats:
+    """Along the last axis."""
+    raised = np.exp(logits - logits.max(-1, keepdims=True, initial=-np.inf))
+    return np.asarray(raised / raised.sum(-1, keepdims=True))
+
+
+class Detector:
+    """The shipped detector of a mode, or a converted one. Not to be shared between threads."""
+
+    def __init__(self, model: Path | str | Network | None = None, mode: Mode = "optical") -> None:
+        if not isinstance(model, Network):
+            path = Path(model or shipped(f"detector-{mode}.tflite"))
+            model = Network(path, "detector")
+            if model.about.mode != mode:
+                raise ModelError(f"{path}: made for {model.about.mode} mode, not for {mode} mode")
+        self.network, self.about = model, model.about
+
+    def self_test(self) -> None:
+        """A detector that is ruined, or that this runtime gets wrong, would report clean air."""
+        known = self.network.known_picture()
+        if known is None or not len(self.at_scale(known)):
+            raise ModelError(f"{self.network.path}: failed its self-test, by missing a known grain; convert or install it again")
+
+    def zoom(self, um_per_px: float | None) -> float:
+        """By how much a picture is scaled for the closest look."""
+        if um_per_px and self.about.um_per_px:
+            return min(um_per_px / self.about.um_per_px, 4.0)
+        return self.about.zoom
+
+    def find(
+        self, picture: Picture, um_per_px: float | None = None, min_score: float | None = None
+    ) -> Grains:
+        """Each grain whose centre is in the picture, once, best first. Boxes may pass the edge."""
+        size, zoom = np.array(picture.shape[1::-1]), self.zoom(um_per_px)
+        shown = np.maximum(np.round(size * zoom), 1).astype(int)
+        largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
+        found = self.at_scale(resized(picture, *shown.tolist()), min_score, largest_px)
+        return replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32))
+
+    def at_scale(self, picture: Picture, min_score: float | None = None, largest_px: float = 250) -> Grains:
+        """`find`, on a picture that is already scaled by `zoom`."""
+        min_score = self.about.min_score if min_score is None else min_score
+        size = np.array(picture.shape[1::-1])
+        largest_px = min(largest_px, size.max() * 0.7)
+        shrink, smallest, levels = 1, 0.0, []
+        while True:
+            shown = np.maximum(size // shrink, 1)
+            picture = resized(picture, *shown.tolist())
+            found = self._tiled(picture, min_score)
+            last = self.about.largest_px * shrink >= largest_px
+            longer = found.sides.max(1, initial=0)
+            found = found[(longer >= smallest) & (last | (longer <= self.about.largest_px))]
+            levels.append(replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32)))
+            if last:
+                break
+            shrink, smallest = shrink * _STEP, self.about.largest_px * 0.7 / _STEP
+        grains = distinct(Grains.joined(levels))
+        return grains[self._centre_inside(grains, size)]
+
+    def _centre_inside(self, grains: Grains, size: Floats) -> Floats:
+        inside = ((grains.centres >= 0) & (grains.centres <= size)).all(1)
+        if not self.about.uncut_boxes:  # less than half of a disc is less than half as deep as wide
+            cut = (grains.boxes[:, :2] < 2) | (grains.boxes[:, 2:] > size - 2)
+            inside &= ~(cut & (grains.sides < grains.sides[:, ::-1] / 2)).any(1)
+        return np.asarray(inside)
+
+    def _tiled(self, picture: Picture, min_score: float) -> Grains:
+        overlap = int(self.about.largest_px * 1.25)
+        most = max(_TILE_PX, 2 * overlap)
+        tiles = itertools.product(*(list(spans(n, most, overlap)) for n in picture.shape[:2]))
+        parts = []
+        for (top, bottom, y_low, y_high), (left, right, x_low, x_high) in tiles:
+            found = self._look(picture[top:bottom, left:right], min_score).moved(left, top)
+            centres = found.centres
+            parts.append(found[((centres >= (x_low, y_low)) & (centres < (x_high, y_high))).all(1)])
+        return Grains.joined(parts)
+
+    def _look(self, tile: Picture, min_score: float) -> Grains:
+        """One call of the network: every box that it proposes, several to a grain."""
+        height, width = tile.shape[:2]
+        tile = cv2.copyMakeBorder(tile, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
+        outputs = self.network(in_colour(tile))  # class logits and box sides, for each stride
+        chance = np.clip(min_score, 1e-3, 1 - 1e-6)
+        boxes, logits = [], []
+        for level in range(0, len(outputs), 2):
+            classes, sides = self.network.real(level, outputs[level]), outputs[level + 1]
+            y, x = np.nonzero(classes.max(2) >= np.log(chance / (1 - chance)))
+            # YOLOv8 gives each side's distance from the cell as a histogram; its mean is meant.
+            bins = sides.shape[2] // 4
+            histograms = self.network.real(level + 1, sides[y, x]).reshape(-1, 4, bins)
+            reach = softmax(histograms) @ np.arange(bins) * (-1, -1, 1, 1)
+            boxes.append((np.c_[x, y, x, y] + 0.5 + reach) * (len(tile) / len(classes)))
+            logits.append(classes[y, x])
+        best = np.concatenate(logits)
+        found = Grains(np.concatenate(boxes).astype(np.float32), 1 / (1 + np.exp(-best.max(1))))
+        if len(self.about.names) > 1:
+            found = replace(found, taxa=column(self.about.names)[best.argmax(1)])
+        return found

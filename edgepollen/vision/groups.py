@@ -1,0 +1,30 @@
+"""Sort unnamed grains into groups of look-alikes, so that people can name many at once."""
+
+import numpy as np
+
+from edgepollen.records import Floats
+
+from .head import unit
+
+_ALIKE = 0.62  # mean cosine between two groups' grains at which they are still joined
+_SIZE_WEIGHT = 0.8  # taken off the cosine for each unit of difference in log size
+
+
+def look_alikes(embeddings: Floats, origin: Floats, sizes: Floats) -> list[list[int]]:
+    """Row numbers by average linkage: the largest group first, and in each the most typical first."""
+    if not len(embeddings):
+        return []
+    seen = unit(embeddings - (origin + embeddings.mean(0)) / 2)
+    alike = seen @ seen.T - _SIZE_WEIGHT * np.abs(np.log(sizes) - np.log(sizes)[:, None])
+    between, groups = alike.copy(), [[i] for i in range(len(seen))]
+    np.fill_diagonal(between, -np.inf)
+    while True:
+        a, b = divmod(int(between.argmax()), len(seen))
+        if between[a, b] < _ALIKE:
+            break
+        weight = len(groups[a]) / (len(groups[a]) + len(groups[b]))
+        between[a] = between[:, a] = weight * between[a] + (1 - weight) * between[b]
+        between[b] = between[:, b] = -np.inf
+        groups[a], groups[b] = groups[a] + groups[b], []
+    ordered = [[group[i] for i in np.argsort(-alike[np.ix_(group, group)].sum(1))] for group in groups if group]
+    return sorted(ordered, key=len, reverse=True)

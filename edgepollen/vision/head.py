@@ -1,0 +1,107 @@
+"""The small head on the backbone: it names an embedding, or finds it a stranger.
+
+It is linear discriminant analysis, which has a closed form: fitting takes no iterations and no
+PyTorch. Embeddings are whitened by how grains of one taxon differ from each other; a grain then
+gets the taxon whose mean it is most like, by cosine.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgepollen.records import Floats
+
+from .detector import softmax
+
+_SHRINKAGE = 1.0  # added to the scatter, in units of its mean variance
+_MOST_DIRECTIONS = 256  # of the scatter that are whitened; the others are small anyway
+_KNOWN_REFUSED = 0.03  # of the rightly named grains, by the limit for strangers
+_SIZE_SPREAD = 0.1  # of the log diameter within a taxon, at the least
+_WORST_SIZE_FIT = -8.0  # so that a wrong scale cannot by itself decide among the taxa
+
+
+def unit(vectors: Floats) -> Floats:
+    """Each of length 1."""
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12))
+
+
+@dataclass(frozen=True)
+class Head:
+    """All arrays are float32."""
+
+    centre: Floats
+    directions: Floats  # width × k: whitening takes away these parts of an embedding
+    means: Floats  # taxa × width, whitened, of length 1
+    log_sizes: Floats  # taxa × 2: mean and spread of the log diameter in µm; NaN if not known
+    sharpness: float = 20.0  # from likeness to log odds
+    least_likeness: float = -1.0  # under which a grain is a stranger
+
+    def whitened(self, embeddings: Floats) -> Floats:
+        """Of length 1."""
+        centred = embeddings - self.centre
+        return unit(centred - (centred @ self.directions) @ self.directions.T)
+
+    def likeness(self, embeddings: Floats) -> Floats:
+        """n × taxa, from -1 to 1."""
+        return np.asarray(self.whitened(embeddings) @ self.means.T)
+
+    def size_fit(self, diameter_um: Floats | None, count: int) -> Floats:
+        """n × taxa: log likelihood of each size, 0 at best and wherever a size is not known."""
+        if diameter_um is None:
+            return np.zeros((count, len(self.means)), np.float32)
+        off = (np.log(diameter_um)[:, None] - self.log_sizes[:, 0]) / self.log_sizes[:, 1]
+        return np.asarray(np.maximum(np.nan_to_num(-0.5 * off**2), _WORST_SIZE_FIT))
+
+    def verdicts(self, likeness: Floats, size_fit: Floats, tilt: Floats | None = None) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
+        """Each grain's best taxon, the chance that it is right, and whether the grain is known."""
+        chances = softmax(likeness * self.sharpness + size_fit + (0 if tilt is None else tilt))
+        best, each = chances.argmax(1), np.arange(len(chances))
+        # Where no taxon fits the size, the scale is more likely wrong than the grain a stranger.
+        odd_size = (size_fit[each, best] <= _WORST_SIZE_FIT) & (size_fit.max(1) > _WORST_SIZE_FIT)
+        known = (likeness[each, best] >= self.least_likeness) & ~odd_size
+        return best, chances[each, best], known
+
+
+def fit_head(embeddings: Floats, taxa: NDArray[Any], diameter_um: Floats, count: int, origin: Floats) -> Head:
+    """One row an embedding; `taxa` holds numbers under `count`. Unknown sizes are NaN.
+
+    `origin` is the embedding of pollen in general. Likeness is seen from near there, so that a
+    pack of one or two taxa can tell strangers too.
+    """
+    member = (taxa == np.arange(count)[:, None]).astype(np.float32)
+    means = member @ embeddings / np.maximum(member.sum(1, keepdims=True), 1)
+    spread = (embeddings - means[taxa]) / np.float32(np.sqrt(len(embeddings)))
+    rng = np.random.default_rng(0)  # the main directions, by a randomised range finder
+    basis = rng.standard_normal((spread.shape[1], min(_MOST_DIRECTIONS, len(spread))), np.float32)
+    basis = np.linalg.qr(spread.T @ (spread @ basis))[0]
+    seen = spread @ basis
+    variances, turns = np.linalg.eigh(seen.T @ seen)
+    floor = _SHRINKAGE * float((spread**2).sum()) / min(len(spread), spread.shape[1]) + 1e-9
+    removed = 1 - np.sqrt(floor / (np.maximum(variances, 0) + floor))
+    log_sizes = np.full((count, 2), np.nan, np.float32)
+    for taxon in range(count):
+        if len(sizes := np.log(diameter_um[(taxa == taxon) & (diameter_um > 0)])) >= 3:
+            log_sizes[taxon] = np.median(sizes), np.hypot(sizes.std(), _SIZE_SPREAD)
+    centre = (means.sum(0) + 4 * origin) / (count + 4)
+    head = Head(centre.astype(np.float32), (basis @ turns * np.sqrt(removed)).astype(np.float32), means, log_sizes)
+    return replace(head, means=head.whitened(means))
+
+
+def calibrated(head: Head, likeness: Floats, size_fit: Floats, taxa: NDArray[Any]) -> Head:
+    """Set confidence and the limit for strangers, from grains that the head was not fitted on."""
+    each, trials = np.arange(len(taxa)), np.geomspace(2, 200, 40)
+    # A few right answers do not prove certainty: count one error in with them (Platt 1999).
+    doubt = 1 / (len(taxa) + 2)
+    losses = []
+    for sharpness in trials:
+        chances = softmax(likeness * sharpness + size_fit)
+        right = np.clip(chances[each, taxa], 1e-9, 1 - 1e-9)
+        losses.append(-((1 - doubt) * np.log(right) + doubt * np.log(1 - right)).mean())
+    own = likeness[each, taxa][likeness.argmax(1) == taxa]
+    own = own if len(own) >= 3 else likeness[each, taxa]
+    least = float(np.quantile(own, _KNOWN_REFUSED))
+    if len(own) < 1 / _KNOWN_REFUSED:  # too few to reach that far into the tail
+        least = min(least, float(own.mean() - 2.2 * own.std()), float(own.mean()) * 0.85)
+    return replace(head, sharpness=float(trials[np.argmin(losses)]), least_likeness=least)

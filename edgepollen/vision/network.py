@@ -1,0 +1,125 @@
+"""An int8 TFLite file, run by LiteRT on one thread.
+
+A model's description is JSON in a ZIP archive at the end of its file, where TFLite keeps a
+model's associated files. Every TFLite runtime still opens it.
+"""
+
+import hashlib
+import importlib.resources
+import io
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import NDArray
+
+from edgepollen.errors import ModelError
+from edgepollen.optics.pictures import decoded, encoded
+from edgepollen.records import Floats, Mode, Picture
+
+DESCRIPTION = "edgepollen.json"
+_KNOWN = "known.png"
+MOST_MODEL_BYTES = 500_000_000
+BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, EOFError)
+
+
+class Description(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a model is, and how to use it."""
+
+    format: int
+    kind: Literal["detector", "backbone", "classifier"]
+    mode: Mode = "optical"
+    names: tuple[str, ...] = ()  # of its classes
+    zoom: Annotated[float, msgspec.Meta(gt=0)] = 1.0  # applied to a picture of unknown scale
+    um_per_px: float | None = None  # to which a picture of known scale is brought
+    largest_px: Annotated[float, msgspec.Meta(ge=32)] = 112.0  # grain that one look can box
+    min_score: float = 0.25
+    uncut_boxes: bool = False  # it boxes the whole of a grain that the picture cuts
+    origin: tuple[float, ...] = ()  # of a backbone: the mean embedding of many kinds of pollen
+    sha256: str = ""  # of the file up to the archive
+    length: int = 0  # of that part
+
+
+def shipped(name: str) -> Path:
+    """A file of the package's own models."""
+    return Path(str(importlib.resources.files("edgepollen.models") / name))
+
+
+def described(model: bytes, description: Description, known: Picture | None = None) -> bytes:
+    """The model's file, with its description, a checksum, and a picture with a grain that it finds."""
+    checked = msgspec.structs.replace(
+        description, sha256=hashlib.sha256(model).hexdigest(), length=len(model)
+    )
+    file = io.BytesIO(model)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(DESCRIPTION), msgspec.json.encode(checked))
+        if known is not None:
+            archive.writestr(zipfile.ZipInfo(_KNOWN), encoded(known, ".png"))
+    return file.getvalue()
+
+
+def member(archive: zipfile.ZipFile, name: str, most_bytes: int = 2_000_000) -> bytes:
+    """A file in an archive that came from anywhere."""
+    if archive.getinfo(name).file_size > most_bytes:
+        raise ValueError(f"{name} is over the limit of {most_bytes // 10**6} MB")
+    with archive.open(name) as file:
+        return file.read(most_bytes)
+
+
+class Network:
+    """Takes RGB bytes and gives the int8 outputs, in the order in which they were exported."""
+
+    def __init__(self, path: Path, *kinds: str) -> None:
+        try:
+            if path.stat().st_size > MOST_MODEL_BYTES:
+                raise ModelError(f"{path}: over the limit of {MOST_MODEL_BYTES // 10**6} MB")
+            content = path.read_bytes()
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                self.about = msgspec.json.decode(member(archive, DESCRIPTION), type=Description)
+                self._known = member(archive, _KNOWN) if _KNOWN in archive.namelist() else None
+        except OSError as error:
+            raise ModelError(f"{path}: {error.strerror or 'the model is damaged'}") from None
+        except BAD_ARCHIVE:
+            raise ModelError(
+                f"{path}: damaged, or not a model of edgepollen; "
+                "make one with `edgepollen-tools convert`"
+            ) from None
+        if hashlib.sha256(memoryview(content)[: self.about.length]).hexdigest() != self.about.sha256:
+            raise ModelError(f"{path}: the model is damaged (wrong checksum); copy it again")
+        if self.about.format != 1:
+            raise ModelError(f"{path}: made by a newer edgepollen; upgrade this one")
+        if self.about.kind not in kinds:
+            raise ModelError(f"{path}: this is a {self.about.kind}, and a {kinds[0]} is needed")
+        self.path, self.id = path, self.about.sha256[:12]
+        try:
+            self.interpreter = Interpreter(model_content=content, num_threads=1)
+            self.interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as error:
+            raise ModelError(f"{path}: LiteRT cannot run this model: {error}") from None
+        entry = self.interpreter.get_input_details()[0]
+        self._entry, self._shape = entry["index"], tuple(entry["shape"][1:])
+        self.side = int(self._shape[0])
+        self._exits = [(d["index"], *d["quantization"]) for d in self.interpreter.get_output_details()]
+
+    def __call__(self, picture: Picture) -> list[NDArray[Any]]:
+        if picture.shape != self._shape:
+            self.interpreter.resize_tensor_input(self._entry, (1, *picture.shape))
+            self.interpreter.allocate_tensors()
+            self._shape = picture.shape
+        # The input's scale is 1/255 and its zero is -128, so quantizing flips the top bit.
+        np.bitwise_xor(picture, 128, out=self.interpreter.tensor(self._entry)()[0].view(np.uint8))
+        self.interpreter.invoke()
+        return [self.interpreter.get_tensor(index)[0] for index, _, _ in self._exits]
+
+    def real(self, output: int, values: NDArray[Any]) -> Floats:
+        """What int8 values of an output stand for."""
+        _, scale, zero = self._exits[output]
+        return (values.astype(np.float32) - np.float32(zero)) * np.float32(scale)
+
+    def known_picture(self) -> Picture | None:
+        """For a self-test: a detector found a grain in this when it was converted."""
+        return decoded(self._known) if self._known else None

@@ -1,0 +1,113 @@
+"""A taxon pack's file: a ZIP archive of JSON, plain numbers and JPEGs. Nothing in it is run."""
+
+import contextlib
+import hashlib
+import os
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from edgepollen.errors import ModelError, StorageError
+from edgepollen.records import Mode, Taxon
+
+from .head import Head
+from .network import BAD_ARCHIVE, member
+
+MOST_EXAMPLES = 50_000
+MOST_TAXA = 1000
+_ARRAYS = ("centre", "directions", "means", "log_sizes")
+
+
+class Example(msgspec.Struct, frozen=True):
+    """A grain that a pack was taught with."""
+
+    taxon: str
+    source: str  # where it came from, for people
+    diameter_um: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    jpeg: bytes = b""
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class _Index(_Format):
+    """pack.json."""
+
+    mode: Mode
+    backbone: str
+    taxa: Annotated[list[Taxon], msgspec.Meta(min_length=1, max_length=MOST_TAXA)]
+    sharpness: float
+    least_likeness: float
+    examples: Annotated[list[Example], msgspec.Meta(max_length=MOST_EXAMPLES)]
+
+
+@dataclass(frozen=True)
+class Pack:
+    """`backbone` is the id of the one that the head was fitted on."""
+
+    mode: Mode
+    backbone: str
+    taxa: tuple[Taxon, ...]
+    head: Head
+    examples: tuple[Example, ...] = ()
+
+    @property
+    def id(self) -> str:
+        """Changes with anything that changes a name."""
+        digest = hashlib.sha256(repr((self.backbone, [t.name for t in self.taxa])).encode())
+        digest.update(self.head.means.astype("<f2").tobytes())
+        return digest.hexdigest()[:12]
+
+
+def save_pack(pack: Pack, path: Path) -> None:
+    """An older file stays until the new one is whole."""
+    listed = [msgspec.structs.replace(example, jpeg=b"") for example in pack.examples]
+    index = _Index(1, pack.mode, pack.backbone, list(pack.taxa), pack.head.sharpness, pack.head.least_likeness, listed)
+    part = path.with_name(f".{path.name}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(part, "w") as archive:
+            archive.writestr(zipfile.ZipInfo("pack.json"), msgspec.json.encode(index), zipfile.ZIP_DEFLATED)
+            for name in _ARRAYS:
+                archive.writestr(zipfile.ZipInfo(f"{name}.f16"), getattr(pack.head, name).astype("<f2").tobytes())
+            for number, example in enumerate(pack.examples):
+                archive.writestr(zipfile.ZipInfo(f"examples/{number}.jpg"), example.jpeg)
+        with part.open("rb") as written:
+            os.fsync(written.fileno())
+        part.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            part.unlink()
+        raise StorageError(f"{path}: {error.strerror}") from None
+
+
+def load_pack(path: Path, *, examples: bool = False) -> Pack:
+    """Its examples are read only if they are asked for."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            text = member(archive, "pack.json", 50_000_000)
+            if msgspec.json.decode(text, type=_Format).format != 1:
+                raise ModelError(f"{path}: made by a newer edgepollen; upgrade this one")
+            index = msgspec.json.decode(text, type=_Index)
+            centre, directions, means, log_sizes = (
+                np.frombuffer(member(archive, f"{name}.f16", 20_000_000), "<f2").astype(np.float32) for name in _ARRAYS
+            )
+            if examples and sum(info.file_size for info in archive.infolist()) > 10**9:
+                raise ValueError
+            kept = [
+                msgspec.structs.replace(example, jpeg=member(archive, f"examples/{number}.jpg"))
+                for number, example in enumerate(index.examples if examples else ())
+            ]
+        count, width = len(index.taxa), len(centre)
+        shaped = directions.reshape(width, -1), means.reshape(count, width), log_sizes.reshape(count, 2)
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror or 'the pack is damaged'}") from None
+    except BAD_ARCHIVE:
+        raise ModelError(f"{path}: damaged, or not a taxon pack; make one with `edgepollen teach`") from None
+    head = Head(centre, *shaped, index.sharpness, index.least_likeness)
+    return Pack(index.mode, index.backbone, tuple(index.taxa), head, tuple(kept))

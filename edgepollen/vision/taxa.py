@@ -1,0 +1,36 @@
+"""taxa.toml: what people say of their taxa."""
+
+import unicodedata
+from pathlib import Path
+
+import msgspec
+
+from edgepollen.config import read_toml
+from edgepollen.errors import SettingError
+from edgepollen.records import Taxon
+
+_NOT_POLLEN = ("droplet", "droplets", "dust", "spore", "spores", "debris", "bubble", "bubbles", "fibre", "fibres", "not pollen")
+
+
+def plain_taxon(name: str) -> Taxon:
+    """With nothing said of it. `dust` and its like are not pollen."""
+    return Taxon(name, pollen=name.casefold() not in _NOT_POLLEN)
+
+
+def same_name(name: str) -> str:
+    """A Mac spells é as two characters, and other systems as one."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def read_taxa(path: Path) -> dict[str, Taxon]:
+    """A table for each taxon, with any of `display`, `group`, `nectar` and `pollen`."""
+    taxa = {}
+    for key, table in read_toml(path).items():
+        name = same_name(key)
+        try:
+            if not isinstance(table, dict) or table.keys() - set(Taxon.__struct_fields__[1:]):
+                raise ValueError("give only display, group, nectar and pollen")
+            taxa[name] = msgspec.convert({"name": name, "pollen": plain_taxon(name).pollen} | table, Taxon)
+        except ValueError as error:
+            raise SettingError(f"{path}: [{key}]: {error}") from None
+    return taxa

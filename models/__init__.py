@@ -1,0 +1,1 @@
+"""The shipped int8 models and packs, each with a card."""

@@ -1,0 +1,116 @@
+"""`edgepollen-tools evaluate`."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from edgepollen.cli.options import FILE, scale_option
+from edgepollen.cli.output import json_option, with_progress
+from edgepollen.optics.autofocus import NoFocusError
+from edgepollen.optics.hologram import HologramLens
+from edgepollen.optics.pictures import read_picture, read_samples
+from edgepollen.optics.propagation import Optics
+from edgepollen.records import View
+from edgepollen.vision.analyzer import Analyzer
+from edgepollen.vision.crops import in_grey
+from edgepollen.vision.namer import load_namer
+
+from ..data.sets import TEST_FOLDS, labelled_crops, read_frames
+from ..evaluate.detection import detections, score_detections
+from .report import report
+
+_DATA = click.Path(path_type=Path, exists=True, file_okay=False)
+_folds_option = click.option("--fold", "folds", type=click.IntRange(0), multiple=True, help="Only the crops of this fold of folds.csv.")
+
+
+@click.group()
+def evaluate() -> None:
+    """Score int8 files, through the code that the device runs."""
+
+
+@evaluate.command()
+@click.argument("folders", metavar="FOLDER...", type=_DATA, nargs=-1, required=True)
+@click.option("--detector", type=FILE, help="[default: the shipped one]")
+@scale_option
+@click.option("--inner", is_flag=True, help="Leave out grains that the frame cuts.")
+@json_option
+def frames(folders: tuple[Path, ...], detector: Path | None, um_per_px: float | None, inner: bool, as_json: bool) -> None:
+    """mAP50, precision, recall and count error on frames with YOLO labels."""
+    analyzer, labelled = Analyzer(detector=detector), [frame for folder in folders for frame in read_frames(folder)]
+    found = [detections(analyzer, View(frame.picture, um_per_px)) for frame in with_progress(labelled, len(labelled))]
+    about = analyzer.detector.about
+    report(vars(score_detections(found, labelled, about.min_score, about.names, inner=inner)), as_json)
+
+
+@evaluate.command()
+@click.argument("folder", type=_DATA)
+@click.option("--taxa", metavar="PACK", required=True)
+@_folds_option
+@click.option("--grey", is_flag=True, help="Take the colour out first.")
+@click.option("--confusion", type=FILE, help="Draw the confusion matrix into this PNG.")
+@json_option
+def crops(folder: Path, taxa: str, folds: tuple[int, ...], grey: bool, confusion: Path | None, as_json: bool) -> None:
+    """Accuracy and F1 by taxon on crops in one sub-folder a taxon."""
+    from ..evaluate.naming import draw_confusion, score_names
+
+    namer, labelled = load_namer(taxa), labelled_crops(folder, folds)
+    pictures = (read_picture(path) for path, _ in with_progress(labelled, len(labelled)))
+    names = [namer.name_all([in_grey(picture) if grey else picture])[0] for picture in pictures]
+    truth = [taxon for _, taxon in labelled]
+    if confusion:
+        draw_confusion(names, truth, confusion)
+    report(vars(score_names(names, truth, [taxon.name for taxon in namer.taxa])), as_json)
+
+
+@evaluate.command()
+@click.argument("data", type=_DATA)
+@_folds_option
+@json_option
+def teaching(data: Path, folds: tuple[int, ...], as_json: bool) -> None:
+    """Teach packs from DATA's crops, and score them on grains that no training saw."""
+    from ..evaluate.teaching import teaching_trials
+
+    for trial, scores in teaching_trials(data, folds or TEST_FOLDS):
+        report({"trial": trial} | {key: value for key, value in vars(scores).items() if key != "f1"}, as_json)
+
+
+@evaluate.command()
+@click.argument("data", type=_DATA)
+@_folds_option
+@click.option("--tapes", type=click.IntRange(1), default=20, show_default=True)
+@click.option("--names/--counts", default=False, help="Score naming, or counting.")
+@json_option
+def tapes(data: Path, folds: tuple[int, ...], tapes: int, names: bool, as_json: bool) -> None:
+    """The hologram models, on simulated tapes of DATA's real grains."""
+    from ..evaluate.holograms import SENSORS, score_counting, score_naming
+
+    analyzer, folds = Analyzer(mode="hologram"), folds or TEST_FOLDS
+    for sensor, rig in SENSORS.items():
+        if not names:
+            report({"sensor": sensor} | vars(score_counting(data, rig, folds, tapes, analyzer)), as_json)
+            continue
+        for state, share in (("mounted", 0.0), ("dry", 1.0)):
+            scores = score_naming(data, replace(rig, dry_share=share), folds, analyzer)
+            report({"sensor": sensor, "grains": state, "crops": scores.crops, "accuracy": scores.accuracy}, as_json)
+
+
+@evaluate.command()
+@click.argument("folder", type=_DATA)
+@click.option("--wavelength-nm", type=float, default=650, show_default=True)
+@click.option("--pixel-um", type=float, default=1.4, show_default=True)
+@click.option("--z-range-mm", type=float, nargs=2, default=(0.4, 8.0), show_default=True)
+@json_option
+def focus(folder: Path, wavelength_nm: float, pixel_um: float, z_range_mm: tuple[float, float], as_json: bool) -> None:
+    """Autofocus on holograms whose focus_mm stands in FOLDER/focus.csv."""
+    lens, missed = HologramLens(Optics(wavelength_nm, pixel_um), z_range_mm=z_range_mm), {}
+    rows = list(csv.DictReader((folder / "focus.csv").read_text("utf-8-sig").splitlines()))
+    for row in rows:
+        try:
+            z_mm = lens.focus(*lens.amplitude(read_samples(folder / row["file"]))).z_mm
+        except NoFocusError:
+            z_mm = 0.0
+        if abs(z_mm / float(row["focus_mm"]) - 1) > 0.1:
+            missed[row["file"]] = f"{z_mm:.2f} for {row['focus_mm']}"
+    report({"holograms": len(rows), "within_10_percent": len(rows) - len(missed), "missed": missed}, as_json)

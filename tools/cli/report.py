@@ -1,0 +1,17 @@
+"""Print a record, as JSON or as a table of two columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from edgepollen.cli.output import emit, table
+
+
+def report(figures: Mapping[str, Any], as_json: bool) -> None:
+    """An empty table of counts reads as "none"."""
+    if as_json:
+        return emit(figures)
+    shown = {
+        key: (", ".join(f"{k} {v}" for k, v in value.items()) or "none") if isinstance(value, dict) else value
+        for key, value in figures.items()
+    }
+    return table((), ((key.replace("_", " "), "–" if v is None else str(v)) for key, v in shown.items()), disable_numparse=True, maxcolwidths=[None, 90])

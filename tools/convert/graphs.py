@@ -1,0 +1,74 @@
+"""Rewrite PyTorch networks into forms that stay whole inside XNNPACK, with the same results."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class _HardSigmoid(nn.Module):
+    """With an exact 3 the converter fuses this back into HARD_SWISH, which XNNPACK leaves out."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return functional.relu6(x + 3.0001) * (1 / 6)
+
+
+class _HardSwish(_HardSigmoid):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x * super().forward(x)
+
+
+def without_hard_swish(model: nn.Module) -> nn.Module:
+    """A copy of a MobileNetV3 whose activations are spelled out."""
+    model = copy.deepcopy(model).cpu().eval()
+    spelled = {"hardswish": _HardSwish, "hardsigmoid": _HardSigmoid}
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if kind := spelled.get(type(child).__name__.lower()):
+                setattr(parent, name, kind())
+    return model
+
+
+class _UnslicedC2f(nn.Module):
+    """YOLOv8's C2f with two convolutions for one and a slice, which would fix the picture's size."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.halves = nn.ModuleList()
+        for half in range(2):
+            part = copy.deepcopy(block.cv1)
+            part.conv.weight = nn.Parameter(block.cv1.conv.weight.chunk(2)[half].clone())
+            part.conv.bias = nn.Parameter(block.cv1.conv.bias.chunk(2)[half].clone())
+            self.halves.append(part)
+        self.steps, self.out, self.f = block.m, block.cv2, block.f
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = [half.act(half.conv(x)) for half in self.halves]  # type: ignore[operator]
+        for step in self.steps:
+            parts.append(step(parts[-1]))
+        joined: torch.Tensor = self.out(torch.cat(parts, 1))
+        return joined
+
+
+class RawYolo(nn.Module):
+    """A YOLOv8 up to its head's convolutions: class logits and box sides, for each stride.
+
+    Decoded boxes and scores would share one int8 scale, on which every score is 0.
+    """
+
+    def __init__(self, yolo: Any) -> None:
+        super().__init__()
+        *body, self.head = copy.deepcopy(yolo).float().cpu().eval().fuse(verbose=False).model
+        self.body = nn.ModuleList(_UnslicedC2f(m) if type(m).__name__ == "C2f" else m for m in body)
+
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        maps: list[torch.Tensor] = []
+        for layer in self.body:
+            source: Any = layer.f
+            if maps:
+                x = maps[source] if isinstance(source, int) else [maps[i] for i in source]  # type: ignore[assignment]
+            maps.append(layer(x))
+        branches = zip(self.head.f, self.head.cv3, self.head.cv2, strict=True)
+        return tuple(conv(maps[i]) for i, classes, sides in branches for conv in (classes, sides))

@@ -1,0 +1,1 @@
+"""Data sets, and the scenes made from them."""

@@ -1,0 +1,117 @@
+"""Simulated holograms of tape, made from real grains among drawn dust."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgepollen.optics.propagation import Optics
+from edgepollen.records import Floats
+from edgepollen.simulation import particles
+from edgepollen.simulation.hologram import Lamp, Sensor, dry, exposed, mounted, shadow
+from edgepollen.simulation.particles import Rng, Sprite, overlap
+
+from .composites import free_place
+from .looks import log_uniform
+
+
+@dataclass(frozen=True)
+class Rig:
+    """An instrument and the way its samples are prepared."""
+
+    optics: Optics = Optics(450, 1.4)
+    z_mm: float = 0.8
+    lamp: Lamp = Lamp()
+    sensor: Sensor = Sensor()
+    dry_share: float = 0.5  # of the grains; the others are mounted
+    delay_rad: float = 1.5  # of light through the middle of a mounted grain
+    dust_power: float = 1.0  # dust of size s is as common as s to the minus this
+    oversampling: int = 2
+
+
+IMX219 = {"optics": Optics(450, 1.12), "sensor": Sensor(black_level=64, bayer="BGGR")}
+
+
+@dataclass(frozen=True)
+class Tape:
+    """A hologram with the truth about it."""
+
+    samples: NDArray[Any]
+    boxes: Floats  # of the grains, in the sensor's pixels
+    kinds: list[int]  # which of the given grains each one is
+
+
+def any_rig(rng: Rng) -> Rig:
+    """One of the many instruments that a model should work on."""
+    pixel_um, bayer = [(1.4, None), (1.4, None), (1.12, "BGGR"), (2.24, None), (1.55, None)][rng.integers(5)]
+    return Rig(
+        Optics(450 if bayer else rng.choice([405, 450, 450, 450, 530, 650]), pixel_um),
+        log_uniform(rng, 0.4, 1.5),
+        Lamp(rng.uniform(0, 28), rng.uniform(0, 5)),
+        Sensor(log_uniform(rng, 700, 10000), rng.uniform(0, 0.5), 64 if bayer else 0, bayer),
+        rng.choice([0, 0, 0.5, 1]),
+        rng.uniform(-0.5, 4) * (rng.random() < 0.85),
+        rng.uniform(0, 2.5),
+        2 if pixel_um > 2 else 1,
+    )
+
+
+def _grain_field(sprite: Sprite, rig: Rig, rng: Rng) -> NDArray[Any]:
+    if rng.random() < rig.dry_share:
+        return dry(sprite, rng.uniform(0, 0.4), rng.uniform(0, 0.7) * (rng.random() < 0.6))
+    return mounted(sprite, rig.delay_rad * rng.uniform(0.8, 1.2), rig.delay_rad * rng.uniform(0, 0.5))
+
+
+def _dust_field(rig: Rig, step_um: float, rng: Rng) -> NDArray[Any]:
+    sizes_um = np.arange(3, 40.5)
+    chance = sizes_um**-rig.dust_power
+    size_px = rng.choice(sizes_um, p=chance / chance.sum()) / step_um
+    kind = rng.random()
+    if kind < 0.002:
+        return dry(particles.fibre(rng, rng.uniform(150, 600) / step_um, rng.uniform(4, 16) / step_um), 0.4, 0)
+    if kind < 0.03:
+        return mounted(particles.spore(rng, size_px), rng.uniform(0, 2))
+    if kind < 0.5:
+        return dry(particles.dust(rng, size_px), rng.uniform(0, 0.7), 0)
+    return mounted(particles.dust(rng, size_px), rng.uniform(0, 3))
+
+
+def simulated_tape(
+    grains: Sequence[Sprite],
+    rig: Rig,
+    shape: tuple[int, int],
+    count: int,
+    rng: Rng,
+    *,
+    dust: int = 0,
+    sizes_um: tuple[float, float] = (18, 60),
+    touch: float = 0.05,
+) -> Tape:
+    """`count` grains, picked at random, and `dust` other things, on a sensor of this shape."""
+    step_um = rig.optics.pixel_um / rig.optics.magnification(rig.z_mm) / rig.oversampling
+    tape = np.ones([n * rig.oversampling for n in shape], np.complex64)
+    extent = np.array(tape.shape[::-1])
+
+    def lay(field: NDArray[Any], corner: Floats) -> None:
+        there, here = overlap(tape.shape, field.shape, int(corner[0]), int(corner[1]))
+        tape[there] *= field[here]
+
+    boxes: list[Floats] = []
+    kinds = []
+    for kind in rng.integers(len(grains), size=count).tolist():
+        size_px = log_uniform(rng, *sizes_um) / step_um
+        centre = free_place(boxes, size_px, extent, rng, touch)
+        if centre is not None and (centre > 0).all() and (centre < extent).all():
+            sprite = grains[kind].posed(size_px, rng.uniform(0, 360), mirror=rng.random() < 0.5)
+            corner = np.round(centre - sprite.box().reshape(2, 2).mean(0))
+            lay(_grain_field(sprite, rig, rng), corner)
+            boxes.append(sprite.box() + np.tile(corner, 2))
+            kinds.append(kind)
+    for _ in range(dust):
+        field = _dust_field(rig, step_um, rng)
+        lay(field, rng.uniform(0, extent) - np.array(field.shape[::-1]) / 2)
+    intensity = shadow(tape, rig.optics, rig.z_mm, rig.lamp, rig.oversampling)
+    samples = exposed(intensity, rig.sensor, rng, int(rng.integers(2**31)))
+    return Tape(samples, np.reshape(boxes, (-1, 4)).astype(np.float32) / rig.oversampling, kinds)

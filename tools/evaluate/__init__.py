@@ -1,0 +1,1 @@
+"""Scores of the int8 files."""

@@ -1,0 +1,65 @@
+"""Train a narrow one-class YOLOv8, with ultralytics' network and loss, on endless composites."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ultralytics.cfg import get_cfg
+from ultralytics.nn.tasks import DetectionModel, yaml_model_load
+
+from edgepollen.records import Floats, Picture
+
+from ..data.composites import optical_scene, training_stock
+from .loop import DEVICE, as_batch, fit
+
+SIDE = 192
+BATCH = 16
+
+Scene = Callable[[np.random.Generator], tuple[Picture, Floats]]
+
+
+def narrow_yolo(width: float) -> Any:
+    """YOLOv8 with ReLU, which folds into an int8 convolution, and a box head for small things."""
+    settings = yaml_model_load("yolov8n.yaml")
+    settings |= {"scales": {"n": [0.33, width, 1024]}, "reg_max": 8, "activation": "nn.ReLU()"}
+    model: Any = DetectionModel(settings, nc=1, verbose=False)
+    model.names = {0: "pollen"}
+    return model
+
+
+def train_detector(model: Any, scene: Scene, *, steps: int, rate: float, seed: int, work: Path) -> Path:
+    """Train on fresh scenes, and save a `.pt` that ultralytics and `convert` both read."""
+    model.args = get_cfg(overrides={"cls": 1.5})  # telling grain from dust is the hard part
+
+    def lesson(_step: int, rng: np.random.Generator) -> torch.Tensor:
+        pictures, boxes = zip(*(scene(rng) for _ in range(BATCH)), strict=True)
+        corners = torch.tensor(np.concatenate(boxes) / len(pictures[0]), dtype=torch.float32)
+        labels = {
+            "batch_idx": torch.tensor([i for i, found in enumerate(boxes) for _ in found]),
+            "cls": torch.zeros(len(corners)),
+            "bboxes": torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1),
+        }
+        batch = {name: value.to(DEVICE) for name, value in labels.items()}
+        loss: torch.Tensor = model.loss(batch | {"img": as_batch(list(pictures))})[0]
+        return loss.sum() / BATCH
+
+    fit(model, lesson, steps=steps, rate=rate, seed=seed, checkpoint=work / "detector.ckpt")
+    model.criterion = None
+    torch.save({"model": model.cpu(), "train_args": {"task": "detect"}}, work / "detector.pt")
+    return work / "detector.pt"
+
+
+def train_optical_detector(data: Path, work: Path, width: float, steps: int, seed: int) -> Path:
+    """The shipped recipe."""
+    stock = training_stock(data, seed)
+    torch.manual_seed(seed)
+    return train_detector(
+        narrow_yolo(width),
+        lambda rng: optical_scene(stock, SIDE, rng),
+        steps=steps,
+        rate=4e-3,
+        seed=seed,
+        work=work,
+    )

@@ -1,0 +1,106 @@
+"""From shared data to each shipped file: train, quantize, describe."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from edgepollen.optics.hologram import HologramLens
+from edgepollen.optics.pictures import read_picture
+from edgepollen.optics.propagation import Optics
+from edgepollen.records import Mode, Picture, Taxon
+from edgepollen.simulation.tape import TapeInView
+from edgepollen.vision.backbone import Backbone
+from edgepollen.vision.crops import cut, in_colour, in_grey
+from edgepollen.vision.head import calibrated, fit_head
+from edgepollen.vision.namer import PackNamer
+from edgepollen.vision.network import Description
+from edgepollen.vision.pack import Pack, save_pack
+
+from ..convert.checkpoints import read_checkpoint, yolo_of
+from ..convert.conversion import Conversion, convert_backbone, convert_detector
+from ..data.composites import optical_scene, training_stock
+from ..data.sets import TRAINING_FOLDS, TUNING_FOLDS, Frame, labelled_crops
+from . import holograms
+from .backbone import Embedding
+
+# Chosen on the tuning frames, and on simulated tapes of the tuning grains.
+DETECTORS = {
+    "optical": Description(1, "detector", "optical", ("pollen",), zoom=0.75, um_per_px=1.0, min_score=0.4, uncut_boxes=True),
+    "hologram": Description(1, "detector", "hologram", ("pollen",), um_per_px=holograms.UM_PER_PX, min_score=0.4, uncut_boxes=True),
+}
+_SPELLING = {
+    "acrocomia_aculeta": "Acrocomia aculeata",
+    "genipa_auniricana": "Genipa americana",
+    "mimosa_ditans": "Mimosa distans",
+    "myracroduon_urundeuva": "Myracrodruon urundeuva",
+    "poaceae_sp": "Poaceae",
+    "tabebuia_chysotricha": "Tabebuia chrysotricha",
+    "tabebuia_rosealba": "Tabebuia roseoalba",
+}
+_GRASSES = ("poaceae_sp", "zea_mays")
+_WIND_POLLINATED_TREES = ("cecropia_pachystachya", "trema_micrantha")
+
+
+def _drawn_grains(mode: Mode) -> Picture:
+    """For the self-test; drawn, so that no public picture lies in a shipped file."""
+    optics = Optics(450, holograms.UM_PER_PX) if mode == "hologram" else None
+    tape = TapeInView((96, 96), 1.25 if optics else 1.0, np.random.default_rng(0), optics, z_mm=0.3)
+    tape.add_grain("poaceae", np.array([48, 48]))
+    return HologramLens(optics, z_mm=0.3).focused(tape.picture()).picture if optics else tape.picture()
+
+
+def ship_detector(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int) -> Conversion:
+    """Calibrated on fresh scenes of the kind that it was trained on."""
+    about = DETECTORS[mode]
+    if mode == "hologram":
+        frames = holograms.training_tapes(data, 60, seed + 1)
+    else:
+        stock, rng = training_stock(data, seed), np.random.default_rng(seed + 1)
+        scenes = [optical_scene(stock, 320, rng) for _ in range(160)]
+        frames = [Frame(np.ascontiguousarray(p), b.astype(np.float32), np.zeros(len(b))) for p, b in scenes]
+    return convert_detector(yolo_of(read_checkpoint(checkpoint)), frames, about, out, _drawn_grains(mode))
+
+
+def ship_backbone(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int) -> Conversion:
+    """Calibrated on training crops, a third of them in grey."""
+    embedding = Embedding.of(torch.load(checkpoint))
+    if mode == "hologram":
+        tapes = holograms.training_tapes(data, 30, seed + 1)
+        crops = [cut(frame.picture, box) for frame in tapes for box in frame.boxes]
+    else:
+        crops = [read_picture(path) for path, _ in labelled_crops(data / "pollen73s", TRAINING_FOLDS)]
+        crops = [crop if i % 3 else in_grey(crop) for i, crop in enumerate(crops)]
+    return convert_backbone(embedding, crops, Description(1, "backbone", mode), embedding.side, out)
+
+
+def _taxon(name: str) -> Taxon:
+    display = _SPELLING.get(name, name.replace("_sp", "_sp.") if name.endswith("_sp") else name).replace("_", " ").capitalize()
+    if name in _GRASSES + _WIND_POLLINATED_TREES:
+        return Taxon(name, display, "grass" if name in _GRASSES else "tree", nectar=False)
+    return Taxon(name, display)
+
+
+def ship_cerrado(data: Path, backbone: Backbone, out: Path) -> None:
+    """Fitted in colour and in grey, and calibrated on the fold that the backbone never saw.
+
+    It keeps no examples, since the pictures are not ours to pass on.
+    """
+    training, tuning = (labelled_crops(data / "pollen73s", folds) for folds in (TRAINING_FOLDS, TUNING_FOLDS))
+    names, taxa = np.unique([taxon for _, taxon in training + tuning], return_inverse=True)
+    crops = [read_picture(path) for path, _ in training + tuning]
+    colour = [backbone.square(crop) for crop in crops]
+    grey = [in_colour(in_grey(square)) for square in colour]
+    views = [(colour, 0), (colour, 5), (colour, 3), (grey, 6), (grey, 1)]
+    embeddings = np.stack([backbone.embed(squares, view) for squares, view in views], 1)
+
+    def pack_of(count: int) -> Pack:
+        rows = embeddings[:count].reshape(-1, embeddings.shape[2])
+        head = fit_head(rows, taxa[:count].repeat(len(views)), np.full(len(rows), np.nan), len(names), backbone.origin)
+        return Pack("optical", backbone.id, tuple(map(_taxon, names.tolist())), head)
+
+    unseen, no_sizes = crops[len(training) :], np.zeros((len(tuning), len(names)), np.float32)
+    likeness = PackNamer(pack_of(len(training)), backbone).likeness(unseen, no_sizes)
+    pack = pack_of(len(crops))
+    save_pack(replace(pack, head=calibrated(pack.head, likeness, no_sizes, taxa[len(training) :])), out)
