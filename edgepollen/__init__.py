@@ -8,7 +8,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Analyzer", "EdgepollenError", "Filter", "Grains", "HologramLens", "Name", "Optics", "Shape", "load_namer", "read_picture", "read_samples", "with_shapes"]
+__all__ = [
+    "Analyzer",
+    "EdgepollenError",
+    "Filter",
+    "Grains",
+    "HologramLens",
+    "Name",
+    "Optics",
+    "Shape",
+    "load_namer",
+    "read_picture",
+    "read_samples",
+    "with_shapes",
+]
 
 if TYPE_CHECKING:
     from .errors import EdgepollenError
@@ -20,7 +33,15 @@ if TYPE_CHECKING:
     from .vision.namer import Name, load_namer
     from .vision.shape import Shape, with_shapes
 
-_HOMES = ("errors", "records", "optics.pictures", "optics.hologram", "vision.shape", "vision.namer", "vision.analyzer")
+_HOMES = (
+    "errors",
+    "records",
+    "optics.pictures",
+    "optics.hologram",
+    "vision.shape",
+    "vision.namer",
+    "vision.analyzer",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -31,17 +31,30 @@ class StationSettings(Struct, frozen=True):
     """Who the station is, and where it keeps what it measured."""
 
     name: Annotated[StationName, _is("a name for MQTT topics, without / + or #", "roof-1")]
-    state_dir: Annotated[Path, _is("a folder for the database and pictures", "state")] = Path("state")
-    timezone: Annotated[str, _is("the time zone of daily means; unset, the computer's", "Europe/Berlin")] | None = None
-    levels: Annotated[str, _is("a level table: nab, meteoswiss, or a TOML file of your own")] = "nab"
-    min_coverage: Annotated[float, _is("the share of a day, 0 to 1, that a mean needs", gt=0, le=1)] = 0.75
-    pictures_mb: Annotated[float, _is("megabytes of pictures to keep, 0 or more", ge=0, le=1e7)] = 1000.0
+    state_dir: Annotated[Path, _is("a folder for the database and pictures", "state")] = Path(
+        "state"
+    )
+    timezone: (
+        Annotated[str, _is("the time zone of daily means; unset, the computer's", "Europe/Berlin")]
+        | None
+    ) = None
+    levels: Annotated[str, _is("a level table: nab, meteoswiss, or a TOML file of your own")] = (
+        "nab"
+    )
+    min_coverage: Annotated[
+        float, _is("the share of a day, 0 to 1, that a mean needs", gt=0, le=1)
+    ] = 0.75
+    pictures_mb: Annotated[float, _is("megabytes of pictures to keep, 0 or more", ge=0, le=1e7)] = (
+        1000.0
+    )
 
 
 class CameraSettings(Struct, frozen=True):
     """Where pictures come from."""
 
-    source: Annotated[Literal["picamera2", "replay", "simulated"], _is("picamera2, replay or simulated")] = "picamera2"
+    source: Annotated[
+        Literal["picamera2", "replay", "simulated"], _is("picamera2, replay or simulated")
+    ] = "picamera2"
     frames: Annotated[Path, _is("the folder of pictures to replay", "frames")] | None = None
     exposure_us: Annotated[int, _is("microseconds of exposure, above 0", gt=0, le=10**7)] = 10_000
     gain: Annotated[float, _is("an analogue gain from 1 to 16", ge=1, le=16)] = 1.0
@@ -52,33 +65,115 @@ class OpticsSettings(Struct, frozen=True):
     """A lens and its scale, or the geometry of a hologram."""
 
     mode: Annotated[Mode, _is("optical or hologram")] = "optical"
-    um_per_px: Annotated[float, _is("optical: micrometres of sample to a pixel, above 0", 0.5, ge=0.005, le=100)] | None = None
-    wavelength_nm: Annotated[float, _is("hologram: the light's wavelength in nanometres, 200 to 2000", 450, ge=200, le=2000)] | None = None
-    pixel_um: Annotated[float, _is("hologram: the sensor's pixel pitch in micrometres", 1.12, ge=0.01, le=100)] | None = None
-    z_mm: Annotated[Millimetres, _is("hologram: millimetres from tape to sensor; unset, autofocus", 0.8)] | None = None
-    z_range_mm: Annotated[tuple[Millimetres, Millimetres], _is("hologram: the two ends of the autofocus range, in millimetres", [0.2, 8])] | None = None
-    source_mm: Annotated[Millimetres, _is("hologram: millimetres from a point source to the sensor; unset, a plane wave", 60)] | None = None
-    index: Annotated[float, _is("hologram: the medium's refractive index, 1 to 2.5", ge=1, le=2.5)] = 1.0
-    bayer: Annotated[str, _is("hologram: RGGB, BGGR, GRBG or GBRG if replayed frames are raw", "BGGR")] | None = None
-    black_level: Annotated[float, _is("hologram: what replayed frames read in the dark", 64, ge=0, le=65535)] | None = None
-    background: Annotated[Path, _is("hologram: a picture taken with no tape", "background.png")] | None = None
+    um_per_px: (
+        Annotated[
+            float, _is("optical: micrometres of sample to a pixel, above 0", 0.5, ge=0.005, le=100)
+        ]
+        | None
+    ) = None
+    wavelength_nm: (
+        Annotated[
+            float,
+            _is(
+                "hologram: the light's wavelength in nanometres, 200 to 2000", 450, ge=200, le=2000
+            ),
+        ]
+        | None
+    ) = None
+    pixel_um: (
+        Annotated[
+            float, _is("hologram: the sensor's pixel pitch in micrometres", 1.12, ge=0.01, le=100)
+        ]
+        | None
+    ) = None
+    z_mm: (
+        Annotated[
+            Millimetres, _is("hologram: millimetres from tape to sensor; unset, autofocus", 0.8)
+        ]
+        | None
+    ) = None
+    z_range_mm: (
+        Annotated[
+            tuple[Millimetres, Millimetres],
+            _is("hologram: the two ends of the autofocus range, in millimetres", [0.2, 8]),
+        ]
+        | None
+    ) = None
+    source_mm: (
+        Annotated[
+            Millimetres,
+            _is("hologram: millimetres from a point source to the sensor; unset, a plane wave", 60),
+        ]
+        | None
+    ) = None
+    index: Annotated[
+        float, _is("hologram: the medium's refractive index, 1 to 2.5", ge=1, le=2.5)
+    ] = 1.0
+    bayer: (
+        Annotated[str, _is("hologram: RGGB, BGGR, GRBG or GBRG if replayed frames are raw", "BGGR")]
+        | None
+    ) = None
+    black_level: (
+        Annotated[float, _is("hologram: what replayed frames read in the dark", 64, ge=0, le=65535)]
+        | None
+    ) = None
+    background: (
+        Annotated[Path, _is("hologram: a picture taken with no tape", "background.png")] | None
+    ) = None
 
 
 class SamplerSettings(Struct, frozen=True):
     """The air. With no flow there is no pump, and the station reports deposition."""
 
-    flow_l_min: Annotated[float, _is("litres per minute above 0", 3.0, gt=0, le=10_000)] | None = None
-    minutes: Annotated[float, _is("minutes of sampling in a cycle, above 0", gt=0, le=10_080)] = 60.0
-    period_minutes: Annotated[float, _is("minutes from one cycle's start to the next; unset, no pause", 60, gt=0, le=10_080)] | None = None
-    share_in_view: Annotated[float, _is("the share of the deposit that the camera sees, above 0 and up to 1", 1.0, gt=0, le=1)] | None = None
-    jet_mm: Annotated[float, _is("the jet's diameter in millimetres, if the share is to follow from it", 2.5, gt=0, le=100)] | None = None
+    flow_l_min: Annotated[float, _is("litres per minute above 0", 3.0, gt=0, le=10_000)] | None = (
+        None
+    )
+    minutes: Annotated[float, _is("minutes of sampling in a cycle, above 0", gt=0, le=10_080)] = (
+        60.0
+    )
+    period_minutes: (
+        Annotated[
+            float,
+            _is("minutes from one cycle's start to the next; unset, no pause", 60, gt=0, le=10_080),
+        ]
+        | None
+    ) = None
+    share_in_view: (
+        Annotated[
+            float,
+            _is(
+                "the share of the deposit that the camera sees, above 0 and up to 1",
+                1.0,
+                gt=0,
+                le=1,
+            ),
+        ]
+        | None
+    ) = None
+    jet_mm: (
+        Annotated[
+            float,
+            _is(
+                "the jet's diameter in millimetres, if the share is to follow from it",
+                2.5,
+                gt=0,
+                le=100,
+            ),
+        ]
+        | None
+    ) = None
 
 
 class TapeSettings(Struct, frozen=True):
     """When and how far the tape moves."""
 
-    crowded: Annotated[float, _is("the covered share of the view, up to 0.3, at which the tape moves on", gt=0, le=0.3)] = 0.04
-    steps: Annotated[int, _is("the motor's half steps to a fresh place, above 0", gt=0, le=20_000)] = 512
+    crowded: Annotated[
+        float,
+        _is("the covered share of the view, up to 0.3, at which the tape moves on", gt=0, le=0.3),
+    ] = 0.04
+    steps: Annotated[
+        int, _is("the motor's half steps to a fresh place, above 0", gt=0, le=20_000)
+    ] = 512
     places: Annotated[int, _is("the number of places on a new tape", gt=0)] = 1000
 
 
@@ -87,39 +182,80 @@ class PinSettings(Struct, frozen=True):
 
     light: Annotated[int, _pin("the light")] = 17
     pump: Annotated[int, _pin("the pump's driver")] = 18
-    stepper: Annotated[tuple[Gpio, Gpio, Gpio, Gpio], _is("the four GPIO numbers of the tape's motor")] = (5, 6, 13, 19)
-    flow: Annotated[int, _pin("a flow meter's pulses; unset, the nominal flow is trusted", 27)] | None = None
-    pulses_per_litre: Annotated[float, _is("the flow meter's pulses to a litre", 450, gt=0, le=1e6)] | None = None
-    battery_channel: Annotated[int, _is("the MCP3008 channel, 0 to 7, of the battery's divider", 0, ge=0, le=7)] | None = None
-    battery_full_scale_v: Annotated[float, _is("the battery's volts at the converter's full scale", gt=0, le=100)] = 18.8
+    stepper: Annotated[
+        tuple[Gpio, Gpio, Gpio, Gpio], _is("the four GPIO numbers of the tape's motor")
+    ] = (5, 6, 13, 19)
+    flow: (
+        Annotated[int, _pin("a flow meter's pulses; unset, the nominal flow is trusted", 27)] | None
+    ) = None
+    pulses_per_litre: (
+        Annotated[float, _is("the flow meter's pulses to a litre", 450, gt=0, le=1e6)] | None
+    ) = None
+    battery_channel: (
+        Annotated[int, _is("the MCP3008 channel, 0 to 7, of the battery's divider", 0, ge=0, le=7)]
+        | None
+    ) = None
+    battery_full_scale_v: Annotated[
+        float, _is("the battery's volts at the converter's full scale", gt=0, le=100)
+    ] = 18.8
 
 
 class PowerSettings(Struct, frozen=True):
     """The battery; the defaults suit a 12 V LiFePO4."""
 
-    halt: Annotated[bool, _is("true for a Pi 5 to halt between cycles and wake by its clock")] = False
-    low_v: Annotated[float, _is("the volts under which cycles come a third as often", gt=0, le=100)] = 12.8
+    halt: Annotated[bool, _is("true for a Pi 5 to halt between cycles and wake by its clock")] = (
+        False
+    )
+    low_v: Annotated[
+        float, _is("the volts under which cycles come a third as often", gt=0, le=100)
+    ] = 12.8
     empty_v: Annotated[float, _is("the volts under which the station stops", gt=0, le=100)] = 12.0
 
 
 class ModelSettings(Struct, frozen=True):
     """What finds and names the grains."""
 
-    taxa: Annotated[str, _is("a taxon pack's file, or cerrado; unset, grains are not named", "valley.pack")] | None = None
+    taxa: (
+        Annotated[
+            str, _is("a taxon pack's file, or cerrado; unset, grains are not named", "valley.pack")
+        ]
+        | None
+    ) = None
     detector: Annotated[Path, _is("a converted YOLOv8", "mine.tflite")] | None = None
-    min_score: Annotated[float, _is("the detector's least score, between 0 and 1", 0.4, gt=0, lt=1)] | None = None
-    calendar: Annotated[Path, _is("a pollen calendar that tilts close calls", "calendar.toml")] | None = None
+    min_score: (
+        Annotated[float, _is("the detector's least score, between 0 and 1", 0.4, gt=0, lt=1)] | None
+    ) = None
+    calendar: (
+        Annotated[Path, _is("a pollen calendar that tilts close calls", "calendar.toml")] | None
+    ) = None
 
 
 class MqttSettings(Struct, frozen=True):
     """The broker. With no host, measurements wait in the outbox."""
 
-    host: Annotated[str, _is("the broker's name or address, with no port", "localhost", pattern=r"^([\w.-]+|[0-9a-fA-F:]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)$")] | None = None
-    port: Annotated[int, _is("a port from 1 to 65535; unset, 1883, or 8883 with TLS", 1883, ge=1, le=65535)] | None = None
+    host: (
+        Annotated[
+            str,
+            _is(
+                "the broker's name or address, with no port",
+                "localhost",
+                pattern=r"^([\w.-]+|[0-9a-fA-F:]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)$",
+            ),
+        ]
+        | None
+    ) = None
+    port: (
+        Annotated[
+            int, _is("a port from 1 to 65535; unset, 1883, or 8883 with TLS", 1883, ge=1, le=65535)
+        ]
+        | None
+    ) = None
     protocol: Annotated[Literal["5", "3.1.1", 5], _is('"5" or "3.1.1"')] = "5"
     username: Annotated[str, _is("a user name, in quotes", "roof-1")] | None = None
     password: Annotated[str, _is("a password, in quotes", "")] | None = None
-    tls: Annotated[bool, _is("true to encrypt; a certificate file or port 8883 does so too")] = False
+    tls: Annotated[bool, _is("true to encrypt; a certificate file or port 8883 does so too")] = (
+        False
+    )
     ca_file: Annotated[Path, _is("the certificate of a private authority", "ca.crt")] | None = None
     cert_file: Annotated[Path, _is("the station's own certificate", "station.crt")] | None = None
     key_file: Annotated[Path, _is("that certificate's key", "station.key")] | None = None
@@ -130,9 +266,14 @@ class WebSettings(Struct, frozen=True):
     """The dashboard."""
 
     enabled: Annotated[bool, _is("true to serve the dashboard while the station runs")] = True
-    host: Annotated[str, _is("the address to listen on; any but loopback needs a password")] = "127.0.0.1"
+    host: Annotated[str, _is("the address to listen on; any but loopback needs a password")] = (
+        "127.0.0.1"
+    )
     port: Annotated[int, _is("a port from 1 to 65535", ge=0, le=65535)] = 8080
-    password: Annotated[str, _is("a password of 8 characters or more, in quotes", "", min_length=8)] | None = None
+    password: (
+        Annotated[str, _is("a password of 8 characters or more, in quotes", "", min_length=8)]
+        | None
+    ) = None
 
 
 class Settings(Struct, frozen=True):
@@ -166,7 +307,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise SettingError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise SettingError(f"{path}: not UTF-8 text; save it again with the encoding UTF-8") from None
+        raise SettingError(
+            f"{path}: not UTF-8 text; save it again with the encoding UTF-8"
+        ) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingError(
             f'{path}: {error}; text goes in straight "quotes", paths take /, and decimals a point'
@@ -192,11 +335,16 @@ def _section(name: str, kind: Any, table: Any, folder: Path) -> Any:
             raise SettingError(_unknown(key, name))
         try:
             values[key] = msgspec.convert(
-                value, fields[key].type, strict=False, dec_hook=lambda _, text: folder / Path(text).expanduser()
+                value,
+                fields[key].type,
+                strict=False,
+                dec_hook=lambda _, text: folder / Path(text).expanduser(),
             )
         except (msgspec.ValidationError, RuntimeError):
             shown = "wrong" if key == "password" else repr(value)
-            raise SettingError(f"{name}.{key} is {shown}; give {meta_of(fields[key].type).description}") from None
+            raise SettingError(
+                f"{name}.{key} is {shown}; give {meta_of(fields[key].type).description}"
+            ) from None
     for key in (key for key, field in fields.items() if field.required and key not in values):
         raise SettingError(f"{name}.{key} is missing; give {meta_of(fields[key].type).description}")
     return kind(**values)
@@ -233,7 +381,9 @@ def time_zone(name: str | None) -> zoneinfo.ZoneInfo | None:
         return zoneinfo.ZoneInfo(name) if name else None
     except (KeyError, ValueError, OSError):
         nearest = difflib.get_close_matches(str(name), zoneinfo.available_timezones(), 1)
-        raise SettingError(f"there is no time zone {name!r}; give one such as {[*nearest, 'Europe/Berlin'][0]}") from None
+        raise SettingError(
+            f"there is no time zone {name!r}; give one such as {[*nearest, 'Europe/Berlin'][0]}"
+        ) from None
 
 
 def load_settings(path: Path) -> Settings:
@@ -243,11 +393,15 @@ def load_settings(path: Path) -> Settings:
     try:
         for name in (name for name in tables if name not in kinds):
             raise SettingError(_unknown(name, None))
-        sections = {name: _section(name, kind, tables.get(name, {}), folder) for name, kind in kinds.items()}
+        sections = {
+            name: _section(name, kind, tables.get(name, {}), folder) for name, kind in kinds.items()
+        }
         for name, key in (("models", "taxa"), ("station", "levels")):  # a file, or a shipped name
             value = getattr(sections[name], key)
             if value and ((folder / value).is_file() or not re.fullmatch(r"[a-z]+", value)):
-                sections[name] = msgspec.structs.replace(sections[name], **{key: str(folder / Path(value).expanduser())})
+                sections[name] = msgspec.structs.replace(
+                    sections[name], **{key: str(folder / Path(value).expanduser())}
+                )
         settings = Settings(**sections)
         time_zone(settings.station.timezone)
         for conflict in _conflicts(settings):

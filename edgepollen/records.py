@@ -17,7 +17,8 @@ UNKNOWN = "unknown"  # the taxon of a grain that fits none of the pack
 NOT_POLLEN = "not pollen"  # the label for what is no grain, when it has no class of its own
 
 # One level of an MQTT topic.
-StationName = Annotated[str, Meta(pattern=r"^[^/+#$\x00-\x1f\x7f-\x9f][^/+#\x00-\x1f\x7f-\x9f]*$", max_length=100)]
+_IN_TOPIC = r"[^/+#\x00-\x1f\x7f-\x9f]"
+StationName = Annotated[str, Meta(pattern=rf"^{_IN_TOPIC}+$(?!\n)", max_length=100)]
 Moment = Annotated[datetime, Meta(tz=True)]
 Whole = Annotated[int, Meta(ge=0, lt=2**53)]
 Amount = Annotated[float, Meta(ge=0)]
@@ -36,7 +37,9 @@ class Surface:
 
     def at(self, x: float, y: float) -> float:
         """At a place of the frame."""
-        return sum(term * value for term, value in zip(self.terms, (1, x, y, x * x, y * y), strict=False))
+        return sum(
+            term * value for term, value in zip(self.terms, (1, x, y, x * x, y * y), strict=False)
+        )
 
 
 @dataclass(frozen=True)
@@ -120,9 +123,24 @@ class Taxon(Struct, frozen=True, omit_defaults=True):
 class Filter(Struct, frozen=True):
     """The pre-filter's limits."""
 
-    min_solidity: Annotated[float, Meta(ge=0, le=1, description="area over convex area, from 0 to 1; unset, only doubtful grains are tested", examples=[0.9])] | None = None
-    min_um: Annotated[float, Meta(ge=0, le=1000, description="the smallest diameter that counts, in µm")] = 6.0
-    max_um: Annotated[float, Meta(gt=0, le=10000, description="the largest diameter that counts, in µm")] = 300.0
+    min_solidity: (
+        Annotated[
+            float,
+            Meta(
+                ge=0,
+                le=1,
+                description="area over convex area, from 0 to 1; unset, only doubtful grains are tested",
+                examples=[0.9],
+            ),
+        ]
+        | None
+    ) = None
+    min_um: Annotated[
+        float, Meta(ge=0, le=1000, description="the smallest diameter that counts, in µm")
+    ] = 6.0
+    max_um: Annotated[
+        float, Meta(gt=0, le=10000, description="the largest diameter that counts, in µm")
+    ] = 300.0
 
 
 class Count(Struct, frozen=True, omit_defaults=True):
@@ -138,7 +156,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     """One cycle of a station, as subscribers get it. A failed cycle has no `total`."""
 
     schema: Literal[1]
-    id: Annotated[str, Meta(pattern=r"^[!-~]+$", max_length=100)]
+    id: Annotated[str, Meta(pattern=r"^[!-~]+$(?!\n)", max_length=100)]
     sequence: Whole
     revision: Whole
     station: StationName

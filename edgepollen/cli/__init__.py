@@ -27,14 +27,20 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._names:
             return None
-        command: click.Command = getattr(importlib.import_module(f"{self._package}.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(
+            importlib.import_module(f"{self._package}.{cmd_name}"), cmd_name
+        )
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("edgepollen").setLevel(logging.INFO)
         logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-        for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):  # leave through every `finally`
+        for ending in (
+            signal.SIGTERM,
+            signal.SIGHUP,
+            signal.SIGQUIT,
+        ):  # leave through every `finally`
             if signal.getsignal(ending) != signal.SIG_IGN:
                 signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
         try:

@@ -27,7 +27,9 @@ class Batch:
         self._options, self._own = options, threading.local()
         self.optics = optics_from(options)
         self.lens = hologram_lens(self.optics) if self.optics.mode == "hologram" else None
-        self._limits = Filter(**{k: options[k] for k in Filter.__struct_fields__ if options.get(k) is not None})
+        self._limits = Filter(
+            **{k: options[k] for k in Filter.__struct_fields__ if options.get(k) is not None}
+        )
         if self._limits.min_um >= self._limits.max_um:
             raise SettingError("--min-um must be less than --max-um")
         self.failures = failures or Failures(options["as_json"])
@@ -38,23 +40,36 @@ class Batch:
         """This thread's."""
         if not hasattr(self._own, "analyzer"):
             given = self._options.get
-            self._own.analyzer = Analyzer(given("taxa"), given("detector"), mode=self.optics.mode, min_score=given("min_score"), limits=self._limits)
+            self._own.analyzer = Analyzer(
+                given("taxa"),
+                given("detector"),
+                mode=self.optics.mode,
+                min_score=given("min_score"),
+                limits=self._limits,
+            )
         analyzer: Analyzer = self._own.analyzer
         return analyzer
 
     def finding(self, path: Path, keep: Keep = own_crops) -> Finding:
         """Analyse one file."""
         stack = bool(self._options.get("stack"))
-        return analyzed(path, self.analyzer, self.optics.um_per_px, self.lens, stack=stack, keep=keep)
+        return analyzed(
+            path, self.analyzer, self.optics.um_per_px, self.lens, stack=stack, keep=keep
+        )
 
-    def each(self, files: Sequence[Path], work: Callable[[Path], Result]) -> Iterator[tuple[Path, Result]]:
+    def each(
+        self, files: Sequence[Path], work: Callable[[Path], Result]
+    ) -> Iterator[tuple[Path, Result]]:
         """`work` on each file. LiteRT and OpenCV let go of the interpreter's lock, so threads do."""
         jobs = self._options.get("jobs", 1) or os.cpu_count() or 1
         pending: deque[Future[Result]] = deque()
         with ThreadPoolExecutor(jobs) as pool:
             for number, path in enumerate(with_progress(files, len(files))):
                 if jobs > 1:
-                    pending += [pool.submit(work, p) for p in files[number + len(pending) : number + 2 * jobs]]
+                    pending += [
+                        pool.submit(work, p)
+                        for p in files[number + len(pending) : number + 2 * jobs]
+                    ]
                 try:
                     result = pending.popleft().result() if jobs > 1 else work(path)
                 except PictureError as error:

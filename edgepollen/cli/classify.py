@@ -25,7 +25,11 @@ from .single import SingleGrains
 def classify(paths: tuple[Path, ...], taxa: str, as_json: bool, **options: Any) -> None:
     """Name crops, or raw holograms, of single grains."""
     single = SingleGrains(shared.optics_from(options))
-    namer, failures, files = load_namer(taxa, options["mode"]), Failures(as_json), find_pictures(paths)
+    namer, failures, files = (
+        load_namer(taxa, options["mode"]),
+        Failures(as_json),
+        find_pictures(paths),
+    )
     display = {taxon.name: taxon.display or taxon.name for taxon in namer.taxa}
     width = min(max(len(str(file)) for file in files), 70)
     if not as_json:
@@ -38,7 +42,14 @@ def classify(paths: tuple[Path, ...], taxa: str, as_json: bool, **options: Any) 
             continue
         name = namer.name_all([crop], np.array([diameter_um]) if diameter_um else None)[0]
         if as_json:
-            emit({"file": path, "taxon": name.taxon, "best": name.best, "confidence": round(name.confidence, 3)})
+            emit(
+                {
+                    "file": path,
+                    "taxon": name.taxon,
+                    "best": name.best,
+                    "confidence": round(name.confidence, 3),
+                }
+            )
         else:
             shown = display.get(name.taxon, f"{name.taxon} (nearest: {display[name.best]})")
             say(f"{path!s:{width}}  {name.confidence:10.0%}  {shown}")

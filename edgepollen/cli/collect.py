@@ -22,10 +22,24 @@ _HOLES_EVERY_S = 600.0
 
 @click.command()
 @click.option("--broker", metavar="HOST:PORT", default="localhost:1883", show_default=True)
-@click.option("--db", metavar="URL", default="collected.db", show_default=True, help="A file, sqlite:///FILE or postgresql://USER@HOST/NAME.")
+@click.option(
+    "--db",
+    metavar="URL",
+    default="collected.db",
+    show_default=True,
+    help="A file, sqlite:///FILE or postgresql://USER@HOST/NAME.",
+)
 @click.option("--group", help="Collectors of one group share the load.")
-@click.option("--name", help="Under which the broker keeps its session; each collector needs its own.  [default: from this computer and --db]")
-@click.option("--until-quiet", metavar="SECONDS", type=POSITIVE, help="End once nothing has come for this long.")
+@click.option(
+    "--name",
+    help="Under which the broker keeps its session; each collector needs its own.  [default: from this computer and --db]",
+)
+@click.option(
+    "--until-quiet",
+    metavar="SECONDS",
+    type=POSITIVE,
+    help="End once nothing has come for this long.",
+)
 @click.option("--holes", is_flag=True, help="Only report the holes in the database.")
 @click.option("--username", help="The password is read from EDGEPOLLEN_MQTT_PASSWORD.")
 @click.option("--protocol", type=click.Choice(["5", "3.1.1"]), default="5", show_default=True)
@@ -34,7 +48,16 @@ _HOLES_EVERY_S = 600.0
 @click.option("--cert-file", type=FILE, help="This collector's certificate.")
 @click.option("--key-file", type=FILE, help="That certificate's key.")
 @json_option
-def collect(broker: str, db: str, group: str | None, name: str | None, until_quiet: float | None, holes: bool, as_json: bool, **mqtt: Any) -> None:
+def collect(
+    broker: str,
+    db: str,
+    group: str | None,
+    name: str | None,
+    until_quiet: float | None,
+    holes: bool,
+    as_json: bool,
+    **mqtt: Any,
+) -> None:
     """Store the measurements of any number of stations."""
     told: set[tuple[str, int, int]] = set()
 
@@ -44,7 +67,9 @@ def collect(broker: str, db: str, group: str | None, name: str | None, until_qui
             if as_json:
                 emit({"station": station, "missing": [first, last]})
             else:
-                say(f"{station} lacks {first} to {last}; on it, run: edgepollen resend STATION.toml --from {first} --to {last}")
+                say(
+                    f"{station} lacks {first} to {last}; on it, run: edgepollen resend STATION.toml --from {first} --to {last}"
+                )
 
     if holes:
         with Archive(db) as archive:
@@ -53,7 +78,10 @@ def collect(broker: str, db: str, group: str | None, name: str | None, until_qui
         raise SettingError("--group goes into an MQTT topic: give a name without / + or #")
     settings = broker_from(broker, password=os.environ.get("EDGEPOLLEN_MQTT_PASSWORD"), **mqtt)
     place = db.rpartition("@")[2] if "://" in db else Path(db).absolute()
-    name = name or "collect-" + hashlib.sha256(f"{socket.gethostname()} {place}".encode()).hexdigest()[:12]
+    name = (
+        name
+        or "collect-" + hashlib.sha256(f"{socket.gethostname()} {place}".encode()).hexdigest()[:12]
+    )
     heard = checked = time.monotonic()
     fresh = 0
     for stored, archive in collector.collect(settings, db, name, group):

@@ -53,37 +53,65 @@ def _start(folder: Path, hours: int, mode: Mode) -> datetime:
     with open_or_recover(folder) as database:
         latest, site = Logbook(database).latest(), Logbook(database).site
     if latest and not (latest.simulated and site.mode == mode):
-        raise SettingError(f"{folder} holds another station's measurements; give --state-dir a folder of its own")
-    return latest.end if latest else datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=hours)
+        raise SettingError(
+            f"{folder} holds another station's measurements; give --state-dir a folder of its own"
+        )
+    return (
+        latest.end
+        if latest
+        else datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=hours)
+    )
 
 
 def _compare(measurements: list[Measurement], true: Counter[str]) -> None:
-    counted = sum((Counter({taxon: c.count for taxon, c in m.taxa.items()}) for m in measurements), Counter[str]())
+    counted = sum(
+        (Counter({taxon: c.count for taxon, c in m.taxa.items()}) for m in measurements),
+        Counter[str](),
+    )
     rows = [(taxon, counted[taxon], true.get(taxon)) for taxon, _ in (true | counted).most_common()]
     say()
     table(("drawn grains", "counted", "true"), [*rows, ("total", counted.total(), true.total())])
 
 
 @click.command()
-@click.option("--hours", type=click.IntRange(0, 100_000), help="Simulate this many more, and end.  [default: a day, then the dashboard stays]")
+@click.option(
+    "--hours",
+    type=click.IntRange(0, 100_000),
+    help="Simulate this many more, and end.  [default: a day, then the dashboard stays]",
+)
 @mode_option
-@click.option("--broker", metavar="HOST:PORT", help="An MQTT 5 broker. Without it, the demo starts its own.")
-@click.option("--state-dir", type=FOLDER, help="Keep the station's state here.  [default: a temporary folder]")
+@click.option(
+    "--broker", metavar="HOST:PORT", help="An MQTT 5 broker. Without it, the demo starts its own."
+)
+@click.option(
+    "--state-dir", type=FOLDER, help="Keep the station's state here.  [default: a temporary folder]"
+)
 @json_option
-def demo(hours: int | None, mode: Mode, broker: str | None, state_dir: Path | None, as_json: bool) -> None:
+def demo(
+    hours: int | None, mode: Mode, broker: str | None, state_dir: Path | None, as_json: bool
+) -> None:
     """A simulated station at full speed, through the real models and MQTT."""
     cycles = 24 if hours is None else hours
     with contextlib.ExitStack() as held:
-        folder = state_dir or Path(held.enter_context(tempfile.TemporaryDirectory(prefix="edgepollen-")))
+        folder = state_dir or Path(
+            held.enter_context(tempfile.TemporaryDirectory(prefix="edgepollen-"))
+        )
         if broker:
             mqtt = broker_from(broker, home_assistant=False)
         else:
             from edgepollen.mqtt.embedded import embedded_broker
 
-            mqtt = MqttSettings("127.0.0.1", held.enter_context(embedded_broker()), "3.1.1", home_assistant=False)
+            mqtt = MqttSettings(
+                "127.0.0.1", held.enter_context(embedded_broker()), "3.1.1", home_assistant=False
+            )
         settings = demo_settings(mode, folder, mqtt)
-        simulator = Simulator(settings, SimulatedBoard(_start(folder, cycles, mode)), shape=_SHAPES[mode])
-        say("A simulated station. Its grains are drawn, not photographed; the models and MQTT are real.", aside=as_json)
+        simulator = Simulator(
+            settings, SimulatedBoard(_start(folder, cycles, mode)), shape=_SHAPES[mode]
+        )
+        say(
+            "A simulated station. Its grains are drawn, not photographed; the models and MQTT are real.",
+            aside=as_json,
+        )
         if not Path(str(settings.models.taxa)).exists():
             say("Teaching it seven drawn taxa, from a reference sample of each…", aside=as_json)
             teach_drawn_taxa(settings, simulator.tape)
@@ -96,7 +124,9 @@ def demo(hours: int | None, mode: Mode, broker: str | None, state_dir: Path | No
                     say(f"\nArriving on {where} from {mqtt.host}:{mqtt.port or 1883}:")
                     heard = True
             measurements = []
-            for measurement in running.enter_context(Station(settings)).run(simulator.instrument(), cycles):
+            for measurement in running.enter_context(Station(settings)).run(
+                simulator.instrument(), cycles
+            ):
                 measurements.append(measurement)
                 if not heard:
                     emit(measurement) if as_json else say(measurement_line(measurement))

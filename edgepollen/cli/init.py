@@ -16,7 +16,10 @@ from .output import emit, json_option, say
 
 def station_file_text(chosen: dict[str, object]) -> str:
     """Every setting with what it means. Those not in `chosen` are commented out."""
-    lines = ["# An edgepollen station. Remove the # before a setting to change it.", "# Relative paths start at this file."]
+    lines = [
+        "# An edgepollen station. Remove the # before a setting to change it.",
+        "# Relative paths start at this file.",
+    ]
     for section in msgspec.structs.fields(Settings):
         lines += ["", f"# {section.type.__doc__}", f"[{section.name}]"]
         for field in msgspec.structs.fields(section.type):
@@ -29,8 +32,15 @@ def station_file_text(chosen: dict[str, object]) -> str:
 
 @click.command()
 @click.argument("station_file", metavar="[STATION.toml]", type=FILE, default="station.toml")
-@click.option("--name", default="roof-1", show_default=True, help="The station's name in MQTT topics.")
-@click.option("--source", type=click.Choice(["picamera2", "simulated"]), default="picamera2", show_default=True)
+@click.option(
+    "--name", default="roof-1", show_default=True, help="The station's name in MQTT topics."
+)
+@click.option(
+    "--source",
+    type=click.Choice(["picamera2", "simulated"]),
+    default="picamera2",
+    show_default=True,
+)
 @mode_option
 @json_option
 def init(station_file: Path, name: str, source: str, mode: str, as_json: bool) -> None:
@@ -38,8 +48,15 @@ def init(station_file: Path, name: str, source: str, mode: str, as_json: bool) -
     try:
         msgspec.convert(name, StationName)
     except msgspec.ValidationError:
-        raise SettingError("--name goes into MQTT topics: give up to 100 characters without / + or #") from None
-    chosen: dict[str, object] = {"station.name": name, "station.state_dir": "state", "camera.source": source, "optics.mode": mode}
+        raise SettingError(
+            "--name goes into MQTT topics: give up to 100 characters without / + or #"
+        ) from None
+    chosen: dict[str, object] = {
+        "station.name": name,
+        "station.state_dir": "state",
+        "camera.source": source,
+        "optics.mode": mode,
+    }
     chosen |= {"sampler.flow_l_min": 3.0, "sampler.minutes": 60, "mqtt.host": "localhost"}
     if mode == "hologram":
         chosen |= {"optics.wavelength_nm": 450, "optics.pixel_um": 1.12}
@@ -52,4 +69,6 @@ def init(station_file: Path, name: str, source: str, mode: str, as_json: bool) -
             file.write(station_file_text(chosen))
     except FileExistsError:
         raise SettingError(f"{station_file} exists already; give another name") from None
-    emit({"file": station_file}) if as_json else say(f"Wrote {station_file}. Edit it, then: edgepollen doctor {station_file}")
+    emit({"file": station_file}) if as_json else say(
+        f"Wrote {station_file}. Edit it, then: edgepollen doctor {station_file}"
+    )

@@ -33,39 +33,86 @@ POSITIVE = Number(0, min_open=True)
 
 def together(*decorators: Decorator) -> Decorator:
     """Several options as one."""
-    return lambda command: functools.reduce(lambda c, decorate: decorate(c), reversed(decorators), command)
+    return lambda command: functools.reduce(
+        lambda c, decorate: decorate(c), reversed(decorators), command
+    )
 
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=FILE)
-scale_option = click.option("--um-per-px", type=Number(0.005, 100), help="The scale. Without it, no µm.")
-mode_option = click.option("--mode", type=click.Choice(["optical", "hologram"]), default="optical", show_default=True)
-jobs_option = click.option("--jobs", type=click.IntRange(0, 256), default=1, is_flag=False, flag_value=0, help="Files at a time; 0 or no number for every core.")
+scale_option = click.option(
+    "--um-per-px", type=Number(0.005, 100), help="The scale. Without it, no µm."
+)
+mode_option = click.option(
+    "--mode", type=click.Choice(["optical", "hologram"]), default="optical", show_default=True
+)
+jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(0, 256),
+    default=1,
+    is_flag=False,
+    flag_value=0,
+    help="Files at a time; 0 or no number for every core.",
+)
 hologram_options = together(
     click.option("--wavelength-nm", type=POSITIVE, help="Hologram: the light's wavelength."),
     click.option("--pixel-um", type=POSITIVE, help="Hologram: the pitch of the file's pixels."),
     click.option("--z-mm", type=POSITIVE, help="From sample to sensor. Without it, autofocus."),
-    click.option("--z-range-mm", type=POSITIVE, nargs=2, metavar="A B", help="Where autofocus searches.  [default: 0.2 8]"),
-    click.option("--source-mm", type=POSITIVE, help="From a point source to the sensor. Without it, a plane wave."),
-    click.option("--index", type=POSITIVE, default=1.0, help="The medium's refractive index; water is 1.33."),
+    click.option(
+        "--z-range-mm",
+        type=POSITIVE,
+        nargs=2,
+        metavar="A B",
+        help="Where autofocus searches.  [default: 0.2 8]",
+    ),
+    click.option(
+        "--source-mm",
+        type=POSITIVE,
+        help="From a point source to the sensor. Without it, a plane wave.",
+    ),
+    click.option(
+        "--index", type=POSITIVE, default=1.0, help="The medium's refractive index; water is 1.33."
+    ),
     click.option("--background", type=FILE, help="The same picture with no sample."),
-    click.option("--bayer", metavar="PATTERN", help="The file is a raw mosaic: RGGB, BGGR, GRBG or GBRG."),
-    click.option("--black-level", type=Number(0), help="What the sensor reads in the dark; of a mosaic it is estimated."),
+    click.option(
+        "--bayer", metavar="PATTERN", help="The file is a raw mosaic: RGGB, BGGR, GRBG or GBRG."
+    ),
+    click.option(
+        "--black-level",
+        type=Number(0),
+        help="What the sensor reads in the dark; of a mosaic it is estimated.",
+    ),
 )
 model_options = together(
-    click.option("--taxa", metavar="PACK", help="A taxon pack's file, or cerrado. Without it, no names."),
+    click.option(
+        "--taxa", metavar="PACK", help="A taxon pack's file, or cerrado. Without it, no names."
+    ),
     click.option("--detector", metavar="MODEL", type=FILE, help="A converted YOLOv8."),
-    click.option("--min-score", type=Number(0, 1), help="The detector's least score.  [default: the model's own]"),
+    click.option(
+        "--min-score",
+        type=Number(0, 1),
+        help="The detector's least score.  [default: the model's own]",
+    ),
 )
 filter_options = together(
-    click.option("--min-solidity", type=Number(0, 1), help="Pre-filter: area over convex area; 0 turns it off."),
-    click.option("--min-um", type=Number(0), help="Pre-filter: the smallest diameter.  [default: 6]"),
-    click.option("--max-um", type=POSITIVE, help="Pre-filter: the largest diameter.  [default: 300]"),
+    click.option(
+        "--min-solidity",
+        type=Number(0, 1),
+        help="Pre-filter: area over convex area; 0 turns it off.",
+    ),
+    click.option(
+        "--min-um", type=Number(0), help="Pre-filter: the smallest diameter.  [default: 6]"
+    ),
+    click.option(
+        "--max-um", type=POSITIVE, help="Pre-filter: the largest diameter.  [default: 300]"
+    ),
 )
 
 
 def optics_from(options: dict[str, Any]) -> OpticsSettings:
     """The optics that a command's options describe."""
-    optics = OpticsSettings(**{key: options[key] for key in OpticsSettings.__struct_fields__ if key in options})
+    optics = OpticsSettings(
+        **{key: options[key] for key in OpticsSettings.__struct_fields__ if key in options}
+    )
     if optics.mode == "optical" and optics != OpticsSettings(um_per_px=optics.um_per_px):
         raise SettingError("the options for holograms need --mode hologram")
     if optics.mode == "hologram" and optics.um_per_px:

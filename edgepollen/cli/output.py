@@ -13,7 +13,9 @@ import msgspec
 from edgepollen.records import Measurement
 
 Item = TypeVar("Item")
-json_option = click.option("--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="One JSON object a line, and nothing else."
+)
 
 
 def emit(value: Any) -> None:
@@ -44,7 +46,14 @@ def with_progress(items: Iterable[Item], total: int) -> Iterable[Item]:
         return items
     from tqdm import tqdm
 
-    return tqdm(items, total=total, unit="file", delay=2, leave=False, mininterval=0.2 if sys.stderr.isatty() else 10)
+    return tqdm(
+        items,
+        total=total,
+        unit="file",
+        delay=2,
+        leave=False,
+        mininterval=0.2 if sys.stderr.isatty() else 10,
+    )
 
 
 class Failures:

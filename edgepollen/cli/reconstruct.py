@@ -40,5 +40,8 @@ def reconstruct(paths: tuple[Path, ...], out: Path | None, as_json: bool, **opti
         if as_json:
             emit({"file": path, "z_mm": z_mm, "z_span_mm": [near, far], "um_per_px": um_per_px})
         else:
-            say(f"{path}  {z_mm:.4g} mm" + (f" (from {near:.3g} to {far:.3g} across the frame)" if near < far else ""))
+            say(
+                f"{path}  {z_mm:.4g} mm"
+                + (f" (from {near:.3g} to {far:.3g} across the frame)" if near < far else "")
+            )
     failures.exit()

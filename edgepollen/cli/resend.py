@@ -18,8 +18,20 @@ from .output import emit, json_option, say
 
 @click.command()
 @click.argument("station_file", metavar="STATION.toml", type=FILE)
-@click.option("--from", "first", type=click.IntRange(0, 2**53), default=1, help="The first sequence number.  [default: the oldest]")
-@click.option("--to", "last", type=click.IntRange(0, 2**53), default=2**53, help="The last.  [default: the newest]")
+@click.option(
+    "--from",
+    "first",
+    type=click.IntRange(0, 2**53),
+    default=1,
+    help="The first sequence number.  [default: the oldest]",
+)
+@click.option(
+    "--to",
+    "last",
+    type=click.IntRange(0, 2**53),
+    default=2**53,
+    help="The last.  [default: the newest]",
+)
 @json_option
 def resend(station_file: Path, first: int, last: int, as_json: bool) -> None:
     """Send stored measurements again, to fill a subscriber's holes."""
@@ -38,5 +50,8 @@ def resend(station_file: Path, first: int, last: int, as_json: bool) -> None:
     if as_json:
         emit({"queued": queued, "waiting": waiting})
     else:
-        say(f"Queued {queued}; " + ("the running station sends them." if running else f"{waiting} still wait."))
+        say(
+            f"Queued {queued}; "
+            + ("the running station sends them." if running else f"{waiting} still wait.")
+        )
     sys.exit(int(bool(waiting) and not running))

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import cv2
+import numpy as np
 
 from edgepollen import __version__
 from edgepollen.errors import SettingError
-from edgepollen.optics.hologram import phase_of
-from edgepollen.optics.pictures import find_pictures, write_picture
+from edgepollen.optics.hologram import HologramLens, painted, phase_of
+from edgepollen.optics.pictures import find_pictures, read_samples, write_picture
+from edgepollen.optics.twin import without_twin
 from edgepollen.records import Picture, View
 from edgepollen.storage.database import Database
 from edgepollen.storage.gallery import Gallery, Plate
@@ -22,13 +24,16 @@ from edgepollen.vision.crops import in_colour
 from edgepollen.vision.files import Finding
 
 WRITTEN = (".marked.jpg", ".fused.png", ".amplitude.png", ".phase.png", ".grains.png")
+_MOST_ON_SHEET = 50
 
 
 def inputs(paths: Sequence[Path], out: Path | None, background: Path | None) -> list[Path]:
     """The pictures to work on. A folder's background, and what an earlier run wrote, are not."""
     given, aside = set(paths), background and background.absolute()
     found = find_pictures(paths, out)
-    return [p for p in found if p in given or not (p.name.endswith(WRITTEN) or p.absolute() == aside)] or found
+    return [
+        p for p in found if p in given or not (p.name.endswith(WRITTEN) or p.absolute() == aside)
+    ] or found
 
 
 def output_names(files: Sequence[Path], out: Path) -> dict[Path, str]:
@@ -43,17 +48,43 @@ def write_field(name: str, view: View) -> None:
     write_picture(Path(f"{name}.phase.png"), phase_of(view.picture))
 
 
+def grain_sheet(path: Path, finding: Finding, lens: HologramLens) -> Picture:
+    """A hologram's first grains, ten to a row in the CSV's order, each without its twin image."""
+    (amplitude, optics), view, tiles = lens.amplitude(read_samples(path)), finding.view, []
+    assert view.surface
+    grains = finding.grains.pollen[:_MOST_ON_SHEET]
+    for box, centre in zip(
+        grains.boxes / view.step, grains.centres / finding.size * 2 - 1, strict=True
+    ):
+        field = without_twin(amplitude, optics, view.surface.at(*centre), box)
+        tiles.append(cv2.resize(painted(*field), (96, 96), interpolation=cv2.INTER_CUBIC))
+    tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % 10)
+    return np.vstack([np.hstack(tiles[i : i + 10]) for i in range(0, len(tiles), 10)])
+
+
 def marked(finding: Finding) -> Picture:
     """Counted grains in green with their number in the CSV; rejected things in red."""
     picture, grains = in_colour(finding.view.picture).copy(), finding.grains
     zoom = picture.shape[1] / finding.size[0]
-    for group, colour in ((grains[grains.rejected != ""], (220, 40, 40)), (grains.pollen, (0, 170, 60))):  # type: ignore[index]
+    for group, colour in (
+        (grains[grains.rejected != ""], (220, 40, 40)),
+        (grains.pollen, (0, 170, 60)),
+    ):  # type: ignore[index]
         for row, (x0, y0, x1, y1) in enumerate((group.boxes * zoom).round().astype(int).tolist()):
             weight, size = 1 + (x1 - x0) // 60, min(max((x1 - x0) / 130, 0.35), 1.5)
             cv2.rectangle(picture, (x0, y0), (x1, y1), colour, weight)
             if colour[0] == 0 and x1 - x0 >= 10:
                 text = f"{row + 1} {'' if group.taxa is None else group.taxa[row]}"
-                cv2.putText(picture, text, (x0, max(y0 - 3, 10)), cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1 + (size > 0.9), cv2.LINE_AA)
+                cv2.putText(
+                    picture,
+                    text,
+                    (x0, max(y0 - 3, 10)),
+                    cv2.FONT_HERSHEY_SIMPLEX,
+                    size,
+                    colour,
+                    1 + (size > 0.9),
+                    cv2.LINE_AA,
+                )
     return picture
 
 
@@ -83,7 +114,12 @@ class Results(contextlib.AbstractContextManager["Results"]):
 
     def fingerprint(self, path: Path) -> str:
         """Changes with the file, or with any plane of a folder."""
-        stats = [(s.st_size, s.st_mtime_ns) for file in find_pictures([path]) if file.exists() for s in [file.stat()]]
+        stats = [
+            (s.st_size, s.st_mtime_ns)
+            for file in find_pictures([path])
+            if file.exists()
+            for s in [file.stat()]
+        ]
         return hashlib.sha256(repr((self._key(path), stats, self._recipe)).encode()).hexdigest()
 
     def is_done(self, path: Path, fingerprint: str) -> bool:
@@ -91,23 +127,29 @@ class Results(contextlib.AbstractContextManager["Results"]):
         known = self._earlier.get(self._key(path), (0, ""))[1] == fingerprint
         return known and Path(self.names[path] + ".marked.jpg").exists()
 
-    def draw(self, path: Path, finding: Finding, fused: bool) -> None:
+    def draw(self, path: Path, finding: Finding, lens: HologramLens | None) -> None:
         """Write a file's pictures. Any thread may."""
         name = self.names[path]
         write_picture(Path(f"{name}.marked.jpg"), marked(finding))
-        if fused:
+        if finding.grains.plane is not None:
             write_picture(Path(f"{name}.fused.png"), finding.view.picture)
-        if finding.view.surface:
+        if lens:
             write_field(name, finding.view)
+            if len(finding.grains.pollen):
+                write_picture(Path(f"{name}.grains.png"), grain_sheet(path, finding, lens))
 
     def keep(self, path: Path, fingerprint: str, plate: Plate, result: dict[str, Any]) -> None:
         """Note the file as done."""
         with self._database.transaction():
             if earlier := self._earlier.get(self._key(path)):
                 self._gallery.forget(earlier[0])
-            self._gallery.add(plate, self._key(path), fingerprint=fingerprint, result=json.dumps(result))
+            self._gallery.add(
+                plate, self._key(path), fingerprint=fingerprint, result=json.dumps(result)
+            )
 
     def recall(self, fingerprint: str) -> dict[str, Any]:
         """The result of a file that is done."""
-        result: dict[str, Any] = json.loads(self._database.value("SELECT result FROM frames WHERE fingerprint = ?", fingerprint))
+        result: dict[str, Any] = json.loads(
+            self._database.value("SELECT result FROM frames WHERE fingerprint = ?", fingerprint)
+        )
         return result

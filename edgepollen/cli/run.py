@@ -22,9 +22,13 @@ def open_instrument(settings: Settings) -> contextlib.AbstractContextManager[Ins
     if settings.camera.source == "simulated":
         from edgepollen.simulation.instrument import SimulatedBoard, Simulator
 
-        return contextlib.nullcontext(Simulator(settings, SimulatedBoard(datetime.now(UTC), real_time=True)).instrument())
+        return contextlib.nullcontext(
+            Simulator(settings, SimulatedBoard(datetime.now(UTC), real_time=True)).instrument()
+        )
     if settings.power.halt and not LinuxBoard().can_wake():
-        raise SettingError("power.halt is true, but nothing could wake this computer; it needs a Pi 5's clock and the right to set its alarm")
+        raise SettingError(
+            "power.halt is true, but nothing could wake this computer; it needs a Pi 5's clock and the right to set its alarm"
+        )
     from edgepollen.instrument.pins import pi_instrument
 
     return pi_instrument(settings)
@@ -46,7 +50,11 @@ def run(station_file: Path, cycles: int | None, as_json: bool) -> None:
             for event in station.replay(cycles):
                 show(event) if isinstance(event, Measurement) else failures.report(*event)
         return failures.exit()
-    with open_instrument(settings) as instrument, Station(settings) as station, contextlib.ExitStack() as extras:
+    with (
+        open_instrument(settings) as instrument,
+        Station(settings) as station,
+        contextlib.ExitStack() as extras,
+    ):
         if settings.web.enabled and not settings.power.halt:
             from edgepollen.web.server import serving
 

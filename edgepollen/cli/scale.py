@@ -14,7 +14,13 @@ from .output import Failures, emit, json_option, say
 
 @click.command()
 @paths_argument
-@click.option("--division-um", type=POSITIVE, default=10.0, show_default=True, help="Between neighbouring lines.")
+@click.option(
+    "--division-um",
+    type=POSITIVE,
+    default=10.0,
+    show_default=True,
+    help="Between neighbouring lines.",
+)
 @json_option
 def scale(paths: tuple[Path, ...], division_um: float, as_json: bool) -> None:
     """Measure µm per pixel from pictures of a stage micrometer."""
@@ -26,5 +32,7 @@ def scale(paths: tuple[Path, ...], division_um: float, as_json: bool) -> None:
             failures.report(path, error)
             continue
         um_per_px = float(f"{division_um / spacing_px:.4g}")
-        emit({"file": path, "um_per_px": um_per_px, "lines": lines}) if as_json else say(f"{path}: --um-per-px {um_per_px}, from {lines} lines")
+        emit({"file": path, "um_per_px": um_per_px, "lines": lines}) if as_json else say(
+            f"{path}: --um-per-px {um_per_px}, from {lines} lines"
+        )
     failures.exit()

@@ -18,7 +18,10 @@ from .output import emit, json_option
 
 @click.command()
 @click.argument("source", metavar="[SOURCE]", type=FILE, default="station.toml")
-@click.option("--host", help="Any but loopback needs a password, from the station file or EDGEPOLLEN_WEB_PASSWORD.  [default: 127.0.0.1]")
+@click.option(
+    "--host",
+    help="Any but loopback needs a password, from the station file or EDGEPOLLEN_WEB_PASSWORD.  [default: 127.0.0.1]",
+)
 @click.option("--port", type=click.IntRange(0, 65535), help="[default: 8080]")
 @json_option
 def serve(source: Path, host: str | None, port: int | None, as_json: bool) -> None:
@@ -31,7 +34,9 @@ def serve(source: Path, host: str | None, port: int | None, as_json: bool) -> No
     if password and len(password) < 8:
         raise SettingError("EDGEPOLLEN_WEB_PASSWORD needs 8 characters or more")
     Database(folder, create=False).__exit__()
-    with serving(folder, WebSettings(True, host or web.host, web.port if port is None else port, password)) as address:
+    with serving(
+        folder, WebSettings(True, host or web.host, web.port if port is None else port, password)
+    ) as address:
         if as_json:
             emit({"url": address})
         with contextlib.suppress(KeyboardInterrupt):

@@ -26,9 +26,13 @@ class SingleGrains:
         """The crop, and the grain's diameter if the scale is known."""
         if not self._hologram:
             crop = read_picture(path)
-            return crop, self._um_per_px and float(np.ptp(outlines([crop])[0], axis=0).mean()) * self._um_per_px
+            return crop, self._um_per_px and float(
+                np.ptp(outlines([crop])[0], axis=0).mean()
+            ) * self._um_per_px
         lens, detector = self._hologram
         view = lens.focused(read_samples(path))
         if not len(found := detector.find(view.picture, view.um_per_px, 0.02)):
             raise PictureError("no grain found in this hologram")
-        return cut(view.picture, found.boxes[0]), float(found.sides[0].mean()) * (view.um_per_px or 0)
+        return cut(view.picture, found.boxes[0]), float(found.sides[0].mean()) * (
+            view.um_per_px or 0
+        )

@@ -30,16 +30,36 @@ def read_row(files: Sequence[Path], batch: Batch) -> tuple[list[Field], set[floa
     fields: list[Field] = []
     scales, before, numbers = set(), None, {file: number for number, file in enumerate(files)}
     for path, (grains, size, small, um_per_px) in batch.each(files, work):
-        move = stage_move(before, small) if before is not None and fields[-1].number == numbers[path] - 1 else None
+        move = (
+            stage_move(before, small)
+            if before is not None and fields[-1].number == numbers[path] - 1
+            else None
+        )
         fields.append(Field(numbers[path], grains, size, None if move is None else move * size))
         scales.add(um_per_px)
         before = small
     return fields, scales
 
 
-def write_report(out: Path, kind: str, rows: Sequence[Sequence[Any]], grains: Grains, batch: Batch, *, quiet: bool, **parts: Any) -> None:
+def write_report(
+    out: Path,
+    kind: str,
+    rows: Sequence[Sequence[Any]],
+    grains: Grains,
+    batch: Batch,
+    *,
+    quiet: bool,
+    **parts: Any,
+) -> None:
     """KIND.csv and KIND.html. Another sample's report is not overwritten."""
-    html = report_html(kind, grains=grains, taxa=batch.analyzer.taxa, model=batch.model, unread=batch.failures.count, **parts)
+    html = report_html(
+        kind,
+        grains=grains,
+        taxa=batch.analyzer.taxa,
+        model=batch.model,
+        unread=batch.failures.count,
+        **parts,
+    )
     stem, number = kind, 1
     while (page := out / f"{stem}.html").exists() and page.read_text("utf-8", "replace") != html:
         stem = f"{kind}-{(number := number + 1)}"

@@ -33,7 +33,9 @@ def _label(path: Path, root: Path) -> str:
     return str(path.relative_to(root)).encode(errors="replace").decode()
 
 
-def _from_samples(files: list[Path], taxon: Taxon, root: Path, batch: Batch, backbone: Backbone) -> list[Example]:
+def _from_samples(
+    files: list[Path], taxon: Taxon, root: Path, batch: Batch, backbone: Backbone
+) -> list[Example]:
     parts, sources = [], []
     for path, finding in batch.each(files, batch.finding):
         boxes = finding.grains.boxes
@@ -49,7 +51,12 @@ def _from_samples(files: list[Path], taxon: Taxon, root: Path, batch: Batch, bac
     assert grains.crops is not None
     rows = np.flatnonzero(grains.rejected == "")
     return [
-        teaching.example_of(grains.crops[i], taxon.name, sources[i], None if grains.diameter_um is None else float(grains.diameter_um[i]))
+        teaching.example_of(
+            grains.crops[i],
+            taxon.name,
+            sources[i],
+            None if grains.diameter_um is None else float(grains.diameter_um[i]),
+        )
         for i in rows[:: len(rows) // (_MOST_FROM_SAMPLES + 1) + 1]
     ]
 
@@ -61,7 +68,11 @@ def _are_samples(files: list[Path], batch: Callable[[], Batch]) -> bool:
             if min(read_samples(path).shape[:2]) >= 320:
                 finding = batch().finding(path)
                 sizes = finding.grains.pollen.sides.max(1, initial=0)
-                if len(sizes) and sizes.max() < 0.4 * min(finding.size) and finding.grains.scores.max() > 0.6:
+                if (
+                    len(sizes)
+                    and sizes.max() < 0.4 * min(finding.size)
+                    and finding.grains.scores.max() > 0.6
+                ):
                     continue
             return False
     return True
@@ -80,25 +91,54 @@ def _print(report: teaching.Report, out: Path) -> None:
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path, exists=True, file_okay=False), required=False)
+@click.argument(
+    "folder", type=click.Path(path_type=Path, exists=True, file_okay=False), required=False
+)
 @click.option("--out", metavar="PACK", type=shared.FILE, required=True, help="The pack's file.")
 @click.option("--extend", metavar="PACK", help="Start from the examples of this pack.")
-@click.option("--samples/--crops", default=None, help="The pictures are whole frames of one plant each, or single grains.  [default: judged for each taxon]")
-@click.option("--replace", "overwrite", is_flag=True, help="Overwrite --out even if it has examples that would be lost.")
+@click.option(
+    "--samples/--crops",
+    default=None,
+    help="The pictures are whole frames of one plant each, or single grains.  [default: judged for each taxon]",
+)
+@click.option(
+    "--replace",
+    "overwrite",
+    is_flag=True,
+    help="Overwrite --out even if it has examples that would be lost.",
+)
 @shared.scale_option
 @shared.mode_option
 @shared.hologram_options
 @json_option
-def teach(folder: Path | None, out: Path, extend: str | None, samples: bool | None, overwrite: bool, **options: Any) -> None:
+def teach(
+    folder: Path | None,
+    out: Path,
+    extend: str | None,
+    samples: bool | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
     """Make a taxon pack from one sub-folder a taxon. FOLDER/taxa.toml may describe the taxa."""
     examples: list[Example] = []
     taxa: dict[str, Taxon] = {}
     if extend:
         base = load_pack(pack_path(extend), examples=True)
         if not base.examples or base.mode != options["mode"]:
-            raise ModelError(f"{extend}: " + (f"extend it with --mode {base.mode}" if base.examples else "it keeps no examples, so it cannot be extended"))
+            raise ModelError(
+                f"{extend}: "
+                + (
+                    f"extend it with --mode {base.mode}"
+                    if base.examples
+                    else "it keeps no examples, so it cannot be extended"
+                )
+            )
         examples, taxa = list(base.examples), {taxon.name: taxon for taxon in base.taxa}
-    folders = sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__"))) if folder else []
+    folders = (
+        sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__")))
+        if folder
+        else []
+    )
     if not folders and not extend:
         raise SettingError("give a FOLDER that has one sub-folder of pictures for each taxon")
     names = [same_name(_label(path, path.parent)) for path in folders]
@@ -106,7 +146,9 @@ def teach(folder: Path | None, out: Path, extend: str | None, samples: bool | No
     if folder and (folder / "taxa.toml").exists():
         described = read_taxa(folder / "taxa.toml")
         if strangers := described.keys() - taxa.keys():
-            raise SettingError(f"{folder / 'taxa.toml'}: there is no folder for {', '.join(sorted(strangers))}")
+            raise SettingError(
+                f"{folder / 'taxa.toml'}: there is no folder for {', '.join(sorted(strangers))}"
+            )
         taxa |= described
 
     optics, failures = shared.optics_from(options), Failures(options["as_json"])
@@ -114,14 +156,18 @@ def teach(folder: Path | None, out: Path, extend: str | None, samples: bool | No
     batch = functools.cache(lambda: Batch(options, failures))
     for name, path in with_progress(zip(names, folders, strict=True), len(folders)):
         files, raw = find_pictures([path]), optics.wavelength_nm is not None
-        if samples or (samples is None and (raw or optics.mode == "optical") and _are_samples(files, batch)):
+        if samples or (
+            samples is None and (raw or optics.mode == "optical") and _are_samples(files, batch)
+        ):
             found = _from_samples(files, taxa[name], path.parent, batch(), backbone)
         else:
             found = []
             for file in files:
                 try:
                     crop, diameter_um = single.read(file)
-                    found.append(teaching.example_of(crop, name, _label(file, path.parent), diameter_um))
+                    found.append(
+                        teaching.example_of(crop, name, _label(file, path.parent), diameter_um)
+                    )
                 except PictureError as error:
                     failures.report(file, error)
         if not found and not any(example.taxon == name for example in examples):
@@ -131,9 +177,15 @@ def teach(folder: Path | None, out: Path, extend: str | None, samples: bool | No
     if out.exists() and not overwrite:
         old = load_pack(out, examples=True)
         lost = {taxon.name for taxon in old.taxa} - taxa.keys()
-        lost |= {e.taxon for e in set(old.examples) - set(examples) if e.source.startswith(teaching.REVIEWED)}
+        lost |= {
+            e.taxon
+            for e in set(old.examples) - set(examples)
+            if e.source.startswith(teaching.REVIEWED)
+        }
         if lost:
-            raise SettingError(f"{out} has examples of {', '.join(sorted(lost))} that would be lost; give --extend {out}, or --replace")
+            raise SettingError(
+                f"{out} has examples of {', '.join(sorted(lost))} that would be lost; give --extend {out}, or --replace"
+            )
     pack, report = teaching.teach(examples, taxa, backbone)
     save_pack(pack, out)
     emit({"pack": out} | vars(report)) if options["as_json"] else _print(report, out)

@@ -30,11 +30,24 @@ class Sight:
     @functools.cached_property
     def small(self) -> Picture:
         """As the detector sees it."""
-        return resized(self.picture, *(max(round(n * self.zoom), 2) for n in self.picture.shape[1::-1]))
+        return resized(
+            self.picture, *(max(round(n * self.zoom), 2) for n in self.picture.shape[1::-1])
+        )
+
+    @functools.cached_property
+    def scale(self) -> Floats:
+        """From a box of `small` to one of `picture`."""
+        return np.tile(np.divide(self.picture.shape[1::-1], self.small.shape[1::-1]), 2).astype(
+            np.float32
+        )
+
+    def enlarged(self, grains: Grains) -> Grains:
+        """Grains of `small`, in the pixels of `picture`."""
+        return replace(grains, boxes=grains.boxes * self.scale)
 
     @functools.cached_property
     def half(self) -> Picture:
-        """Grey, and half as large again."""
+        """Grey, and half as wide."""
         return resized(in_grey(self.small), *(n // 2 for n in self.small.shape[1::-1]))
 
     @functools.cached_property
@@ -49,7 +62,9 @@ class Sight:
     def coarse(self) -> Floats:
         """`relative`, at a size that transforms fast."""
         shrink = min(_COARSE_PX / max(self.half.shape), 1)
-        return resized(self.relative, *(max(int(n * shrink) // 32 * 32, 32) for n in self.half.shape[::-1]))
+        return resized(
+            self.relative, *(max(int(n * shrink) // 32 * 32, 32) for n in self.half.shape[::-1])
+        )
 
 
 def drift(before: Floats, after: Floats) -> Floats:
@@ -113,7 +128,9 @@ def _around(picture: Picture, box: Floats, margin: float) -> tuple[Picture, int,
     return picture[top:bottom, left:right], left, top
 
 
-def _lay_there(before: Sight, after: Sight, box: Floats, offset: Floats, detector: Detector) -> bool:
+def _lay_there(
+    before: Sight, after: Sight, box: Floats, offset: Floats, detector: Detector
+) -> bool:
     """Whether the earlier picture has this grain, `offset` away from where it is now."""
     earlier, side = box - np.tile(offset, 2), float((box[2:] - box[:2]).max())
     now = _around(after.half, box / 2, 1)[0]
@@ -125,7 +142,11 @@ def _lay_there(before: Sight, after: Sight, box: Floats, offset: Floats, detecto
         return True
     # Dust may have landed on it since, or it was cut by the frame: ask the detector.
     window, left, top = _around(before.small, earlier, max(side / 2, 16))
-    found = detector.at_scale(window, detector.about.min_score / 2).moved(left, top)
+    low = detector.about.min_score / 2
+    found = detector.judged(
+        before.picture, before.enlarged(detector.proposals(window, low).moved(left, top)), low
+    )
+    earlier = earlier * before.scale
     return bool((overlaps(earlier[None], found.boxes)[3] > 0.45).any())
 
 
@@ -136,12 +157,17 @@ def new_grains(
     size = np.array(after.small.shape[1::-1])
     parts = []
     for left, top, right, bottom in _changed_windows(before, after, shift):
-        parts.append(detector.at_scale(after.small[top:bottom, left:right], min_score).moved(left, top))
-    found = distinct(Grains.joined(parts))
+        parts.append(
+            detector.proposals(after.small[top:bottom, left:right], min_score).moved(left, top)
+        )
+    found = distinct(
+        detector.judged(after.picture, after.enlarged(Grains.joined(parts)), min_score)
+    )
     offsets = [shift * size, np.zeros(2)] if shift.any() else [np.zeros(2)]
-    origins = found.centres - offsets[0]
+    origins = found.centres / after.scale[:2] - offsets[0]
     found = found[((origins >= 0) & (origins <= size)).all(1)]  # not those that drifted into view
-    old = [any(_lay_there(before, after, box, o, detector) for o in offsets) for box in found.boxes]
-    found = found[~np.array(old, bool)]
-    scale = np.tile(after.picture.shape[1::-1] / size, 2).astype(np.float32)
-    return replace(found, boxes=found.boxes * scale)
+    old = [
+        any(_lay_there(before, after, box, o, detector) for o in offsets)
+        for box in found.boxes / after.scale
+    ]
+    return found[~np.array(old, bool)]

@@ -43,7 +43,9 @@ def concentration(count: int, air_m3: float | None, share_in_view: float | None)
     """count ÷ (air × share), if both are known."""
     if not air_m3 or not share_in_view:
         return Count(count, None, None)
-    per_m3, low, high = (rounded(n / (air_m3 * share_in_view)) for n in (count, *poisson_interval(count)))
+    per_m3, low, high = (
+        rounded(n / (air_m3 * share_in_view)) for n in (count, *poisson_interval(count))
+    )
     return Count(count, per_m3, (low, high))
 
 

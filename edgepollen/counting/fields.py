@@ -30,17 +30,29 @@ def corners(fields: Sequence[Field], step_px: float | None) -> Floats:
         fits = len(seen) and abs(np.hypot(*usual) / step_px - 1) < 0.2
         usual = usual if fits else np.array([step_px, 0.0])
     elif len(fields) > 1 and alike.sum() < max((len(fields) - 1) / 5, 1):
-        raise SettingError("the pictures do not overlap, so their places on the tape are not known; give --step-mm")
+        raise SettingError(
+            "the pictures do not overlap, so their places on the tape are not known; give --step-mm"
+        )
     steps = [np.zeros(2)]
     for before, field in itertools.pairwise(fields):
-        trusted = field.move is not None and np.hypot(*(field.move - usual)) < 0.5 * np.hypot(*usual)
-        steps.append(field.move if trusted and field.move is not None else usual * (field.number - before.number))
+        trusted = field.move is not None and np.hypot(*(field.move - usual)) < 0.5 * np.hypot(
+            *usual
+        )
+        steps.append(
+            field.move
+            if trusted and field.move is not None
+            else usual * (field.number - before.number)
+        )
     return np.cumsum(steps, axis=0) + usual * fields[0].number
 
 
 def joined(fields: Sequence[Field], at: Floats) -> Grains:
     """All their grains, once each, in the pixels of the row."""
-    return distinct(Grains.joined([field.grains.moved(*corner) for field, corner in zip(fields, at, strict=True)]))
+    return distinct(
+        Grains.joined(
+            [field.grains.moved(*corner) for field, corner in zip(fields, at, strict=True)]
+        )
+    )
 
 
 def once_each(fields: Sequence[Field]) -> Grains:
@@ -51,7 +63,9 @@ def once_each(fields: Sequence[Field]) -> Grains:
             chains.append([])
         chains[-1].append(field)
     moves = ([np.zeros(2) if f.move is None else f.move for f in chain] for chain in chains)
-    return Grains.joined([joined(chain, np.cumsum(m, axis=0)) for chain, m in zip(chains, moves, strict=True)])
+    return Grains.joined(
+        [joined(chain, np.cumsum(m, axis=0)) for chain, m in zip(chains, moves, strict=True)]
+    )
 
 
 def runs(starts: Floats, lengths: Floats) -> Floats:

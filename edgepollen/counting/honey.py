@@ -51,7 +51,10 @@ class Spectrum:
 
 def spectrum(counts: Counter[str], nectarless: Collection[str]) -> Spectrum:
     """100·A/n and 100·A/(n − n′) for each taxon, the most frequent first."""
-    total, left_out = counts.total(), sum(count for taxon, count in counts.items() if taxon in nectarless)
+    total, left_out = (
+        counts.total(),
+        sum(count for taxon, count in counts.items() if taxon in nectarless),
+    )
 
     def part(count: int, whole: int) -> tuple[float, tuple[float, float]]:
         low, high = wilson_interval(count, whole)
@@ -63,5 +66,7 @@ def spectrum(counts: Counter[str], nectarless: Collection[str]) -> Spectrum:
             shares.append(Share(taxon, count, *part(count, total), None, None, None))
         else:
             kind = None if taxon == UNKNOWN else louveaux_class(100 * count / (total - left_out))
-            shares.append(Share(taxon, count, *part(count, total), *part(count, total - left_out), kind))
+            shares.append(
+                Share(taxon, count, *part(count, total), *part(count, total - left_out), kind)
+            )
     return Spectrum(total, left_out, counts[UNKNOWN], total >= FEWEST_GRAINS, shares)

@@ -37,7 +37,9 @@ def load_levels(name: str) -> Levels:
     """A shipped table by its name, or a file."""
     shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
     if name not in shipped and not Path(name).exists():
-        raise SettingError(f"there is no level table {name}; give {', '.join(sorted(shipped))} or a file")
+        raise SettingError(
+            f"there is no level table {name}; give {', '.join(sorted(shipped))} or a file"
+        )
     try:
         return msgspec.convert(read_toml(shipped.get(name, Path(name))), Levels, strict=False)
     except msgspec.ValidationError as error:

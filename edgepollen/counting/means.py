@@ -35,12 +35,18 @@ def floor(moment: datetime, span: Span, zone: tzinfo | None) -> datetime:
 
 def following(start: datetime, span: Span, zone: tzinfo | None) -> datetime:
     """The next start. A day has 23 or 25 hours when the clocks change."""
-    return start + timedelta(hours=1) if span == "hour" else floor(start + timedelta(hours=30), span, zone)
+    return (
+        start + timedelta(hours=1)
+        if span == "hour"
+        else floor(start + timedelta(hours=30), span, zone)
+    )
 
 
 def stands_until(measurement: Measurement) -> datetime:
     """A cycle stands for its whole period, also where the pump rests for a part of it."""
-    return max(measurement.end, measurement.start + timedelta(minutes=measurement.period_minutes or 0))
+    return max(
+        measurement.end, measurement.start + timedelta(minutes=measurement.period_minutes or 0)
+    )
 
 
 def _exposure(measurement: Measurement) -> tuple[Literal["per_m3", "per_cm2_day"], float]:
@@ -53,7 +59,9 @@ def _exposure(measurement: Measurement) -> tuple[Literal["per_m3", "per_cm2_day"
     return "per_m3", m.air_m3 * (m.share_in_view or 0)
 
 
-def _mean(start: datetime, seconds: float, parts: list[tuple[Measurement, float]], least: float) -> Mean:
+def _mean(
+    start: datetime, seconds: float, parts: list[tuple[Measurement, float]], least: float
+) -> Mean:
     parts = [(m, part) for m, part in parts if _exposure(m)[1] > 0]
     if not parts:
         return Mean(start)
@@ -68,9 +76,17 @@ def _mean(start: datetime, seconds: float, parts: list[tuple[Measurement, float]
             for taxon, count in counts.items():
                 covered[taxon] += part
                 summed[taxon] += part * count / exposure
-    amounts = {t: rounded(summed[t] / time) for t, time in covered.items() if time >= least * seconds}
+    amounts = {
+        t: rounded(summed[t] / time) for t, time in covered.items() if time >= least * seconds
+    }
     total = amounts.pop(None, None)
-    return Mean(start, round(min(covered[None] / seconds, 1), 3), total, {str(t): v for t, v in amounts.items()}, unit)
+    return Mean(
+        start,
+        round(min(covered[None] / seconds, 1), 3),
+        total,
+        {str(t): v for t, v in amounts.items()},
+        unit,
+    )
 
 
 def means(
@@ -87,10 +103,20 @@ def means(
             parts[start].append((m, (min(end, until) - max(start, m.start)).total_seconds()))
             start = end
     found = []
-    start, last = min(parts, default=None) or datetime.max.replace(tzinfo=UTC), max(parts, default=None)
+    start, last = (
+        min(parts, default=None) or datetime.max.replace(tzinfo=UTC),
+        max(parts, default=None),
+    )
     while last and start <= last:
         end = following(start, span, zone)
-        found.append(_mean(start.astimezone(zone), (end - start).total_seconds(), parts.get(start, []), min_coverage))
+        found.append(
+            _mean(
+                start.astimezone(zone),
+                (end - start).total_seconds(),
+                parts.get(start, []),
+                min_coverage,
+            )
+        )
         start = end
     return found
 
@@ -112,12 +138,26 @@ def seasons(days: Iterable[Mean]) -> Iterator[Season]:
     """Of each taxon in each calendar year in which it was seen."""
     series: dict[tuple[str, int], list[tuple[date, float]]] = defaultdict(list)
     for day in days:
-        for taxon, value in (day.taxa or ({} if day.total is None else {"total": day.total})).items():
+        for taxon, value in (
+            day.taxa or ({} if day.total is None else {"total": day.total})
+        ).items():
             series[taxon, day.start.year].append((day.start.date(), value))
     for (taxon, year), values in sorted(series.items()):
         sums = list(itertools.accumulate(value for _, value in values))
         if sums[-1] > 0:
-            first, last = (next(i for i, s in enumerate(sums) if s >= share * sums[-1]) for share in (0.025, 0.975))
+            first, last = (
+                next(i for i, s in enumerate(sums) if s >= share * sums[-1])
+                for share in (0.025, 0.975)
+            )
             start, end = values[first][0], values[last][0]
             peak, top = max(values, key=lambda pair: pair[1])
-            yield Season(taxon, year, start, peak, end, top, rounded(sums[-1]), (end - start).days - (last - first))
+            yield Season(
+                taxon,
+                year,
+                start,
+                peak,
+                end,
+                top,
+                rounded(sums[-1]),
+                (end - start).days - (last - first),
+            )

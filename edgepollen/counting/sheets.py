@@ -9,7 +9,9 @@ from .means import Mean, Span
 
 def _cell(value: Any) -> Any:
     """A spreadsheet would run text that begins like a formula."""
-    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")):
+    if isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r", "\n")
+    ):
         return "'" + value
     return value
 
@@ -19,12 +21,16 @@ def write_rows(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
     csv.writer(file).writerows(map(_cell, row) for row in rows)
 
 
-def write_means(file: IO[str], means: Sequence[Mean], span: Span, *, coverage: bool = False) -> None:
+def write_means(
+    file: IO[str], means: Sequence[Mean], span: Span, *, coverage: bool = False
+) -> None:
     """As the R package AeRobiology reads it: a date, a column a taxon, and NA for a gap."""
     taxa = sorted({taxon for mean in means for taxon in mean.taxa})
     rows: list[list[Any]] = [["date", *taxa, "total", *["coverage"] * coverage]]
     for mean in means:
-        when = mean.start.date().isoformat() if span == "day" else mean.start.isoformat(" ", "seconds")
+        when = (
+            mean.start.date().isoformat() if span == "day" else mean.start.isoformat(" ", "seconds")
+        )
         amounts = [*map(mean.taxa.get, taxa), mean.total, *[mean.coverage] * coverage]
         rows.append([when, *("NA" if amount is None else amount for amount in amounts)])
     write_rows(file, rows)

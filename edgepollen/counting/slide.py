@@ -50,7 +50,11 @@ class Period:
 
 def _read_mm2(transects: Sequence[Transect], low: float, high: float) -> float:
     read = np.concatenate([transect.read for transect in transects])
-    return float((np.maximum(np.minimum(read[:, 1], high) - np.maximum(read[:, 0], low), 0) * read[:, 2]).sum())
+    return float(
+        (
+            np.maximum(np.minimum(read[:, 1], high) - np.maximum(read[:, 0], low), 0) * read[:, 2]
+        ).sum()
+    )
 
 
 def periods(transects: Sequence[Transect], trap: Trap, hours: int) -> list[Period]:
@@ -59,13 +63,30 @@ def periods(transects: Sequence[Transect], trap: Trap, hours: int) -> list[Perio
     for first in range(0, math.ceil(trap.hours), hours):
         last = min(first + hours, trap.hours)
         low, high = first * trap.tape_mm_h, last * trap.tape_mm_h
-        counts = Counter(taxon for t in transects for at, taxon in zip(t.grains_mm, t.taxa, strict=True) if low <= at < high)
+        counts = Counter(
+            taxon
+            for t in transects
+            for at, taxon in zip(t.grains_mm, t.taxa, strict=True)
+            if low <= at < high
+        )
         air_m3, read_mm2 = trap.flow_l_min * 0.06 * (last - first), _read_mm2(transects, low, high)
         share = read_mm2 / ((high - low) * trap.deposit_mm)
-        spans = [_read_mm2(transects, h * trap.tape_mm_h, (h + 2) * trap.tape_mm_h) > 1e-6 for h in range(first, math.ceil(last), 2)]
+        spans = [
+            _read_mm2(transects, h * trap.tape_mm_h, (h + 2) * trap.tape_mm_h) > 1e-6
+            for h in range(first, math.ceil(last), 2)
+        ]
         enough = sum(spans) >= _LEAST_READ * hours / 2
-        start, end = ((trap.start.astimezone(UTC) + timedelta(hours=h)).astimezone(trap.start.tzinfo) for h in (first, last))
-        taxa = {taxon: concentration(count, air_m3, share) for taxon, count in counts.most_common() if enough and taxon}
+        start, end = (
+            (trap.start.astimezone(UTC) + timedelta(hours=h)).astimezone(trap.start.tzinfo)
+            for h in (first, last)
+        )
+        taxa = {
+            taxon: concentration(count, air_m3, share)
+            for taxon, count in counts.most_common()
+            if enough and taxon
+        }
         total = concentration(counts.total(), air_m3, share) if enough else None
-        found.append(Period(start, end, round(air_m3, 4), round(read_mm2, 4), round(share, 6), total, taxa))
+        found.append(
+            Period(start, end, round(air_m3, 4), round(read_mm2, 4), round(share, 6), total, taxa)
+        )
     return found

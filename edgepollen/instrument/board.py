@@ -49,7 +49,9 @@ class LinuxBoard:
     def progress(self) -> None:
         if address := os.environ.get("NOTIFY_SOCKET"):  # sd_notify(3)
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-                systemd.sendto(b"READY=1\nWATCHDOG=1", "\0" + address[1:] if address[0] == "@" else address)
+                systemd.sendto(
+                    b"READY=1\nWATCHDOG=1", "\0" + address[1:] if address[0] == "@" else address
+                )
 
     def can_wake(self) -> bool:
         """Whether it has a real-time clock whose alarm this user may set."""

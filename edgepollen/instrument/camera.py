@@ -33,12 +33,19 @@ class PiCamera:
             "AwbEnable": False,
             "ColourGains": (1.5, 1.5),
         }
-        controls = {name: value for name, value in controls.items() if name in camera.camera_controls}
+        controls = {
+            name: value for name, value in controls.items() if name in camera.camera_controls
+        }
         streams: dict[str, Any] = {"main": {"format": "BGR888"}}  # which arrives as R, G, B
         if self._stream == "raw":  # a Pi 5 would turn a packed format into a lossy one
             unpacked = str(camera.sensor_format).split("_")[0]
-            streams = {"main": {"size": (64, 64)}, "raw": {"format": unpacked, "size": camera.sensor_resolution}}
-        camera.configure(camera.create_still_configuration(**streams, controls=controls, buffer_count=1))
+            streams = {
+                "main": {"size": (64, 64)},
+                "raw": {"format": unpacked, "size": camera.sensor_resolution},
+            }
+        camera.configure(
+            camera.create_still_configuration(**streams, controls=controls, buffer_count=1)
+        )
 
     def _exposure(self, request: Any, stream: dict[str, Any]) -> Exposure:
         samples, given = request.make_array(self._stream), str(stream["format"])
@@ -46,7 +53,9 @@ class PiCamera:
             return Exposure(samples)
         unpacked = re.fullmatch(r"(?:S([RGB]{4})|R)(10|12|14|16)", given)
         if self._stream == "main" or not unpacked:
-            raise InstrumentError(f"the camera gave {given}, not the plain format that was asked for")
+            raise InstrumentError(
+                f"the camera gave {given}, not the plain format that was asked for"
+            )
         black = request.get_metadata()["SensorBlackLevels"][0] / 2 ** (16 - int(unpacked[2]))
         return Exposure(samples.view(np.uint16)[:, : stream["size"][0]], unpacked[1], black)
 
@@ -59,10 +68,14 @@ class PiCamera:
                     request = camera.capture_request(wait=self._settings.timeout_s, flush=True)
                 except TimeoutError:
                     camera.cancel_all_and_flush()
-                    raise InstrumentError("the camera gave no picture in time; check its cable") from None
+                    raise InstrumentError(
+                        "the camera gave no picture in time; check its cable"
+                    ) from None
                 try:
                     return self._exposure(request, camera.camera_configuration()[self._stream])
                 finally:
                     request.release()
         except (RuntimeError, IndexError, OSError) as error:
-            raise InstrumentError(f"the camera does not answer ({error}); check its cable") from None
+            raise InstrumentError(
+                f"the camera does not answer ({error}); check its cable"
+            ) from None

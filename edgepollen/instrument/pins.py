@@ -82,7 +82,9 @@ def pi_instrument(settings: Settings) -> Iterator[Instrument]:
                 battery = DividedBattery(converter, pins.battery_full_scale_v)
             pump = output(pins.pump) if settings.sampler.flow_l_min else None
             tape = Stepper([output(pin) for pin in pins.stepper], settings.tape.steps)
-            instrument = Instrument(camera, output(pins.light), LinuxBoard(), pump, flow, tape, battery)
+            instrument = Instrument(
+                camera, output(pins.light), LinuxBoard(), pump, flow, tape, battery
+            )
         except Exception as error:  # each pin library raises its own kinds
             raise InstrumentError(
                 f"the pins cannot be used ({error}); stop a running station, install "

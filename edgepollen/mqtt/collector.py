@@ -51,7 +51,9 @@ def _batches(link: Link, archive: Archive) -> Iterator[int]:
         yield len(good)
 
 
-def collect(settings: MqttSettings, url: str, name: str, group: str | None) -> Iterator[tuple[int, Archive]]:
+def collect(
+    settings: MqttSettings, url: str, name: str, group: str | None
+) -> Iterator[tuple[int, Archive]]:
     """Collect for ever. After each commit and each quiet second, yields how many were stored."""
     everyone = topic("+", "measurement")
     Archive(url, create=True).__exit__()  # a wrong URL stops the start; a later outage does not

@@ -29,7 +29,9 @@ def _deliver(link: Link, logbook: Logbook, station: str) -> None:
     """Empty the outbox, in order. A measurement leaves it only when the broker has accepted it."""
     where = topic(station, "measurement")
     while waiting := logbook.waiting(_BATCH):
-        payloads = [msgspec.json.encode(msgspec.structs.replace(m, station=station)) for _, m in waiting]
+        payloads = [
+            msgspec.json.encode(msgspec.structs.replace(m, station=station)) for _, m in waiting
+        ]
         numbers, accepted = [link.send(where, payload) for payload in payloads], []
         try:
             for (position, _), number, payload in zip(waiting, numbers, payloads, strict=True):
@@ -84,7 +86,11 @@ class Courier(contextlib.AbstractContextManager["Courier"]):
                 log.exception("publishing failed")
             if last_try:
                 return None
-            pause_s = 1.0 if time.monotonic() - began > _LONGEST_PAUSE_S else min(pause_s * 2, _LONGEST_PAUSE_S)
+            pause_s = (
+                1.0
+                if time.monotonic() - began > _LONGEST_PAUSE_S
+                else min(pause_s * 2, _LONGEST_PAUSE_S)
+            )
             self._leaving.wait(pause_s)
 
     def _serve(self) -> None:
@@ -101,7 +107,9 @@ class Courier(contextlib.AbstractContextManager["Courier"]):
             while True:
                 leaving = self._leaving.is_set()
                 self._news.clear()
-                with Database(self._folder, create=False) as database:  # anew: it may have been replaced
+                with Database(
+                    self._folder, create=False
+                ) as database:  # anew: it may have been replaced
                     self._send(link, Logbook(database))
                 if leaving:
                     return self._retain(link, status, self.farewell)
@@ -112,7 +120,9 @@ class Courier(contextlib.AbstractContextManager["Courier"]):
         if self._settings.mqtt.home_assistant:
             sampler = self._settings.sampler
             period = sampler.period_minutes or sampler.minutes
-            where, message = discovery(self._name, logbook.site.taxa, period, pumped=bool(sampler.flow_l_min))
+            where, message = discovery(
+                self._name, logbook.site.taxa, period, pumped=bool(sampler.flow_l_min)
+            )
             if any(m.topic == BIRTH_TOPIC and m.payload == b"online" for m in link.inbox):
                 self._retained.clear()
             link.inbox.clear()

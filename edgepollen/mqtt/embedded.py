@@ -30,7 +30,9 @@ def embedded_broker() -> Iterator[int]:
 
         broker, leave = runner.run(start()), asyncio.Event()
         loop = runner.get_loop()
-        serving = threading.Thread(target=lambda: loop.run_until_complete(leave.wait()), daemon=True)
+        serving = threading.Thread(
+            target=lambda: loop.run_until_complete(leave.wait()), daemon=True
+        )
         serving.start()
         try:
             yield port

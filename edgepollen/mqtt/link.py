@@ -32,8 +32,12 @@ def tls_context(settings: MqttSettings) -> ssl.SSLContext | None:
         if settings.cert_file:
             context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except OSError as error:
-        files = ", ".join(str(f) for f in (settings.ca_file, settings.cert_file, settings.key_file) if f)
-        raise SettingError(f"{files}: cannot be used for TLS ({error.strerror}); give PEM files") from None
+        files = ", ".join(
+            str(f) for f in (settings.ca_file, settings.cert_file, settings.key_file) if f
+        )
+        raise SettingError(
+            f"{files}: cannot be used for TLS ({error.strerror}); give PEM files"
+        ) from None
     return context
 
 
@@ -43,7 +47,14 @@ class Link(contextlib.AbstractContextManager["Link"]):
     With `lasting`, the broker keeps the session, and messages are acknowledged by the owner.
     """
 
-    def __init__(self, settings: MqttSettings, name: str = "", *, will: str | None = None, lasting: bool = False) -> None:
+    def __init__(
+        self,
+        settings: MqttSettings,
+        name: str = "",
+        *,
+        will: str | None = None,
+        lasting: bool = False,
+    ) -> None:
         self.five = str(settings.protocol) == "5"
         self.client = client = Client(
             CallbackAPIVersion.VERSION2,
@@ -58,7 +69,9 @@ class Link(contextlib.AbstractContextManager["Link"]):
         self._goodbye = "the connection was closed"
         client.on_connect = lambda _c, _u, _f, reason, _p: self._answers.update({0: reason})
         client.on_publish = lambda _c, _u, mid, reason, _p: self._answers.update({mid: reason})
-        client.on_subscribe = lambda _c, _u, mid, reasons, _p: self._answers.update({mid: reasons[0]})
+        client.on_subscribe = lambda _c, _u, mid, reasons, _p: self._answers.update(
+            {mid: reasons[0]}
+        )
         client.on_message = lambda _c, _u, message: self.inbox.append(message)
         client.on_disconnect = self._closed
         if settings.username:

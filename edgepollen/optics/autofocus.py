@@ -34,14 +34,20 @@ class NoFocusError(PictureError):
 class _Probe:
     """A window of the hologram, reduced to the detail that matters at about `typical_um`."""
 
-    def __init__(self, amplitude: Floats, optics: Optics, centre: Floats, typical_um: float, side: int) -> None:
+    def __init__(
+        self, amplitude: Floats, optics: Optics, centre: Floats, typical_um: float, side: int
+    ) -> None:
         shrink = _shrink(optics, typical_um, min(amplitude.shape))
         size = np.array(amplitude.shape[::-1])
         span = np.minimum(round(side * shrink), size)
         x, y = corner = np.clip((centre + 1) / 2 * size - span / 2, 0, size - span).astype(int)
         self.centre = (corner + span / 2) / size * 2 - 1
-        window = cv2.GaussianBlur(amplitude[y : y + span[1], x : x + span[0]], (0, 0), 0.35 * shrink)
-        window = cv2.resize(window, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        window = cv2.GaussianBlur(
+            amplitude[y : y + span[1], x : x + span[0]], (0, 0), 0.35 * shrink
+        )
+        window = cv2.resize(
+            window, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA
+        )
         window -= window.mean()
         window *= np.outer(*map(_taper, window.shape))  # an edge would make fringes of its own
         reduced = replace(optics, pixel_um=min(optics.pixel_um * shrink, 100))
@@ -70,7 +76,9 @@ def _whitened(wave: Wavefront) -> Wavefront:
     """The same fringes with fine and coarse ones equally strong, and the padding in view."""
     frequency = np.hypot(*packed_frequencies(*wave.spectrum.shape))
     ring = (frequency * 64).astype(int)
-    power = np.bincount(ring.ravel(), wave.spectrum.ravel() ** 2) / np.maximum(np.bincount(ring.ravel()), 1)
+    power = np.bincount(ring.ravel(), wave.spectrum.ravel() ** 2) / np.maximum(
+        np.bincount(ring.ravel()), 1
+    )
     middles = (np.arange(len(power)) + 0.5) / 64
     band = (1 - np.exp(-((frequency / 0.04) ** 2))) * np.exp(-((frequency / 0.3) ** 2))
     gain = band / (np.interp(frequency, middles, np.sqrt(power)) + 1e-12) / len(ring)
@@ -87,7 +95,9 @@ def _shrink(optics: Optics, depth_um: float, shorter_px: int) -> float:
 
 def _taper(length: int) -> Floats:
     from_edge = np.minimum(np.arange(length) + 0.5, length - 0.5 - np.arange(length))
-    return np.asarray(np.sin(np.minimum(from_edge / (0.12 * length), 1) * np.pi / 2) ** 2, np.float32)
+    return np.asarray(
+        np.sin(np.minimum(from_edge / (0.12 * length), 1) * np.pi / 2) ** 2, np.float32
+    )
 
 
 def _above_trend(curve: Floats, steps: float) -> Floats:
@@ -117,7 +127,9 @@ def _places(amplitude: Floats, window_px: float) -> list[Floats]:
     found = []
     for top, left in itertools.product(range(0, 48, 48 // rows), range(0, 48, 48 // columns)):
         inset = 4  # keeps two windows from choosing the same object
-        cell = busy[top + inset : top + 48 // rows - inset, left + inset : left + 48 // columns - inset]
+        cell = busy[
+            top + inset : top + 48 // rows - inset, left + inset : left + 48 // columns - inset
+        ]
         _, most, _, (x, y) = cv2.minMaxLoc(cell)
         found.append((most, (np.array([left + x, top + y]) + inset + 0.5) / 24 - 1))
     return [place for _, place in sorted(found, key=lambda pair: -pair[0])]
@@ -156,7 +168,9 @@ def _follow(amplitude: Floats, optics: Optics, guess: Surface, steps: int) -> tu
     seen = []
     for place in places:
         probe = _Probe(amplitude, optics, place, typical, _FOLLOW_PX)
-        depths = typical * guess.at(*probe.centre) / guess.z_mm * _STEP ** np.arange(-steps, steps + 1)
+        depths = (
+            typical * guess.at(*probe.centre) / guess.z_mm * _STEP ** np.arange(-steps, steps + 1)
+        )
         depth, height = _peak(depths, probe.prominence(depths))
         if height > _FAINT:
             seen.append((*probe.centre, optics.z_mm(depth), min(height, 2 * _CLEAR)))
@@ -175,7 +189,9 @@ def _fitted(seen: Floats) -> tuple[Surface, int]:
         for rows in itertools.combinations(range(len(z)), count) if len(z) >= count + 2 else ():
             terms = np.linalg.lstsq(basis[list(rows), :count], z[list(rows)], rcond=1e-2)[0]
             misses = np.minimum(np.abs(basis[:, :count] @ terms - z) / tolerance, 1)
-            fits.append((float(weight @ misses**2 / weight.mean()) + 1.05 * count, count, misses < 1))
+            fits.append(
+                (float(weight @ misses**2 / weight.mean()) + 1.05 * count, count, misses < 1)
+            )
     _, count, near = min(fits, key=lambda fit: fit[0])
     terms = np.linalg.lstsq(basis[near, :count], z[near], rcond=1e-2)[0]
     return Surface(tuple(terms.tolist())), int(near.sum())
@@ -183,7 +199,10 @@ def _fitted(seen: Floats) -> tuple[Surface, int]:
 
 def checked_range(optics: Optics, range_mm: tuple[float, float] | None) -> tuple[float, float]:
     """The range to search. The default stops short of a near source."""
-    near, far = range_mm or (DEFAULT_RANGE_MM[0], min(DEFAULT_RANGE_MM[1], 0.98 * (optics.source_mm or 99)))
+    near, far = range_mm or (
+        DEFAULT_RANGE_MM[0],
+        min(DEFAULT_RANGE_MM[1], 0.98 * (optics.source_mm or 99)),
+    )
     optics.magnification(near)
     if not 0 < near < far <= near * 10_000:
         raise SettingError(

@@ -27,7 +27,9 @@ def painted(real: Floats, imaginary: Floats) -> Picture:
     """Amplitude as brightness, phase as a tint: delayed light is orange, advanced light blue."""
     amplitude = cv2.magnitude(real, imaginary)
     tints = (_TINT, 0, -_TINT)
-    return cv2.merge([cv2.addWeighted(amplitude, CLEAR, imaginary, t, 0, dtype=cv2.CV_8U) for t in tints])
+    return cv2.merge(
+        [cv2.addWeighted(amplitude, CLEAR, imaginary, t, 0, dtype=cv2.CV_8U) for t in tints]
+    )
 
 
 def phase_of(picture: Picture) -> Picture:
@@ -45,12 +47,16 @@ def refocused(amplitude: Floats, optics: Optics, surface: Surface) -> Picture:
     core = _CORE_PX if np.ptp(corners) < 0.12 else _CORE_PX // 2
     core = max(core, reach)
     picture = np.empty((height, width, 3), np.uint8)
-    edges = (np.linspace(0, n, math.ceil(n / core) + 1).astype(int).tolist() for n in (height, width))
+    edges = (
+        np.linspace(0, n, math.ceil(n / core) + 1).astype(int).tolist() for n in (height, width)
+    )
     for (top, bottom), (left, right) in itertools.product(*map(itertools.pairwise, edges)):
         y, x = max(top - reach, 0), max(left - reach, 0)
         window = amplitude[y : bottom + reach, x : right + reach]
         # Where the frame ends, the missing margin is made up with empty field.
-        lacking = 2 * reach - min(window.shape[0] - (bottom - top), window.shape[1] - (right - left))
+        lacking = 2 * reach - min(
+            window.shape[0] - (bottom - top), window.shape[1] - (right - left)
+        )
         wave = Wavefront(window, optics, optics.plane_wave_um(surface.z_mm), min(lacking, reach))
         z_mm = surface.at((left + right) / width - 1, (top + bottom) / height - 1)
         parts = wave.at(optics.plane_wave_um(min(z_mm, 0.999 * (optics.source_mm or math.inf))))
@@ -73,7 +79,9 @@ class HologramLens:
         black_level: float | None = None,
     ) -> None:
         if bayer is not None and bayer.upper() not in BAYER_PATTERNS:
-            raise SettingError(f"{bayer!r} is no Bayer pattern; give one of {', '.join(BAYER_PATTERNS)}")
+            raise SettingError(
+                f"{bayer!r} is no Bayer pattern; give one of {', '.join(BAYER_PATTERNS)}"
+            )
         if z_mm is not None and z_range_mm:
             raise SettingError("give the sample's distance or a range to search, not both")
         if z_mm is None:

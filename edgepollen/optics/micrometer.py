@@ -20,19 +20,39 @@ def line_spacing_px(picture: Picture) -> tuple[float, int]:
     ink = cv2.absdiff(grey, cv2.resize(ground, grey.shape[::-1]))
     y, x = np.nonzero(ink > max(cv2.threshold(ink, 0, 255, cv2.THRESH_OTSU)[0], 10))
     weights, thin = ink[y, x].astype(float), np.s_[:: max(len(x) // 30_000, 1)]
-    nothing = PictureError("no evenly spaced lines found; show at least five lines of the micrometer, in focus")
+    nothing = PictureError(
+        "no evenly spaced lines found; show at least five lines of the micrometer, in focus"
+    )
     if len(x) < 50:
         raise nothing
     angle = 0.0
     for turns in (np.arange(0.25, 180, 1.0), np.arange(-1, 1, 0.05)):
         angles = angle + np.radians(turns)
         # The ruler's lines make many steps in the profile; its one long base line makes two.
-        steps = [np.abs(np.diff(np.convolve(_profile(x[thin], y[thin], weights[thin], a), (1, 2, 1)))).sum() for a in angles]
+        steps = [
+            np.abs(
+                np.diff(np.convolve(_profile(x[thin], y[thin], weights[thin], a), (1, 2, 1)))
+            ).sum()
+            for a in angles
+        ]
         angle = float(angles[np.argmax(steps)])
     profile = np.convolve(_profile(x, y, weights, angle), (1, 2, 1))
     low, high = np.percentile(profile[profile > 0], 5), np.percentile(profile, 95)
-    edges = np.flatnonzero(np.diff(profile > (low if profile.all() or (profile > 0).mean() > 0.9 else 0) * 0.7 + high * 0.3)) + 1
-    centres = np.array([np.average(np.arange(a, b), weights=profile[a:b]) for a, b in edges[: len(edges) // 2 * 2].reshape(-1, 2)])
+    edges = (
+        np.flatnonzero(
+            np.diff(
+                profile
+                > (low if profile.all() or (profile > 0).mean() > 0.9 else 0) * 0.7 + high * 0.3
+            )
+        )
+        + 1
+    )
+    centres = np.array(
+        [
+            np.average(np.arange(a, b), weights=profile[a:b])
+            for a, b in edges[: len(edges) // 2 * 2].reshape(-1, 2)
+        ]
+    )
     if len(centres) < 5:
         raise nothing
     gaps = np.diff(centres)

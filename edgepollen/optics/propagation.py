@@ -30,9 +30,13 @@ class Optics:
                 "give nanometres, such as 450 for blue"
             )
         if not 0.01 <= self.pixel_um <= 100:
-            raise SettingError(f"a pixel of {self.pixel_um:g} µm fits no sensor; give micrometres, such as 1.4")
+            raise SettingError(
+                f"a pixel of {self.pixel_um:g} µm fits no sensor; give micrometres, such as 1.4"
+            )
         if not 1 <= self.index <= 2.5:
-            raise SettingError(f"a refractive index of {self.index:g} fits no medium; air is 1, water 1.33")
+            raise SettingError(
+                f"a refractive index of {self.index:g} fits no medium; air is 1, water 1.33"
+            )
         if self.source_mm is not None and not 0 < self.source_mm < math.inf:
             raise SettingError(f"a source at {self.source_mm:g} mm is not in front of the sensor")
 
@@ -74,6 +78,14 @@ def phase_per_um(optics: Optics, squared_frequency: Floats) -> Floats:
     return np.asarray(-2 * np.pi * squared_frequency / (axial + inverse), np.float32)
 
 
+def transfer_phase(
+    optics: Optics, shape: tuple[int, ...], step_um: float, distance_um: float
+) -> Floats:
+    """The phase that each term of a complex spectrum gains on its way to the sensor."""
+    fy, fx = (np.fft.fftfreq(n, step_um).astype(np.float32) for n in shape)
+    return np.asarray(phase_per_um(optics, fy[:, None] ** 2 + fx**2) * np.float32(distance_um))
+
+
 def fft_size(least: int) -> int:
     """The next size at which OpenCV's transform is fast."""
     return int(cv2.getOptimalDFTSize(-(-least // 16))) * 16
@@ -102,7 +114,11 @@ class Wavefront:
     """
 
     def __init__(
-        self, amplitude: Floats, optics: Optics, farthest_um: float | None, pad_px: int | None = None
+        self,
+        amplitude: Floats,
+        optics: Optics,
+        farthest_um: float | None,
+        pad_px: int | None = None,
     ) -> None:
         """With no `farthest_um` every ray is kept, and those that cross `pad_px` do wrap around."""
         self.height, self.width = amplitude.shape
@@ -123,6 +139,7 @@ class Wavefront:
         parts = cv2.polarToCart(self.spectrum, self._phases * np.float32(-distance_um))
         parts[0][0, 0] += 1
         real, imaginary = (
-            cv2.dft(part, part, cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT, self.height) for part in parts
+            cv2.dft(part, part, cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT, self.height)
+            for part in parts
         )
         return real[: self.height, : self.width], imaginary[: self.height, : self.width]

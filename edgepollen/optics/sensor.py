@@ -40,13 +40,18 @@ def _check_exposure(plane: NDArray[Any], black: float, white: float) -> None:
 def _best_channel(samples: NDArray[Any], white: float) -> int:
     """The channel that is bright all over, and not clipped."""
     small = samples[::8, ::8]
-    lit = np.percentile(small, 5, axis=(0, 1)) * (1 - 0.99 * ((small >= white * 0.995).mean((0, 1)) > 0.05))
+    lit = np.percentile(small, 5, axis=(0, 1)) * (
+        1 - 0.99 * ((small >= white * 0.995).mean((0, 1)) > 0.05)
+    )
     return int(lit.argmax())
 
 
 def _black_level(planes: list[NDArray[Any]]) -> float:
     """The level at which the dimmest plane and the brightest would both stop following the light."""
-    small = sorted((cv2.resize(p[::2, ::2], (48, 48), interpolation=cv2.INTER_AREA) for p in planes), key=np.mean)
+    small = sorted(
+        (cv2.resize(p[::2, ::2], (48, 48), interpolation=cv2.INTER_AREA) for p in planes),
+        key=np.mean,
+    )
     dim, bright = small[0].ravel().astype(float), small[-1].ravel().astype(float)
     slope = np.cov(dim, bright)[0, 1] / (bright.var() + 1e-9)
     if dim.mean() > 0.6 * bright.mean() or slope > 0.6:  # white light: no telling
@@ -56,11 +61,16 @@ def _black_level(planes: list[NDArray[Any]]) -> float:
 
 def _signal(plane: NDArray[Any], black: float) -> Floats:
     """Above black, with hot and dead pixels set to their nearest neighbour in value."""
-    plane = np.ascontiguousarray(plane, None if plane.dtype in (np.uint8, np.uint16) else np.float32)
+    plane = np.ascontiguousarray(
+        plane, None if plane.dtype in (np.uint8, np.uint16) else np.float32
+    )
     jump = 0.35 * (cv2.mean(plane[::8, ::8])[0] - black)
     signal = plane.astype(np.float32)
     highest, lowest = cv2.dilate(plane, _NEIGHBOURS), cv2.erode(plane, _NEIGHBOURS)
-    for bound, beyond in ((highest, cv2.subtract(plane, highest)), (lowest, cv2.subtract(lowest, plane))):
+    for bound, beyond in (
+        (highest, cv2.subtract(plane, highest)),
+        (lowest, cv2.subtract(lowest, plane)),
+    ):
         faulty = np.flatnonzero(beyond > plane.dtype.type(max(jump, 0)))
         signal.flat[faulty] = bound.flat[faulty]
     signal -= black
@@ -86,7 +96,9 @@ def _flattened(plane: NDArray[Any], background: NDArray[Any] | None, black: floa
     return signal
 
 
-def _mosaic(samples: NDArray[Any], background: NDArray[Any] | None, black: float | None, white: float) -> tuple[Floats, int]:
+def _mosaic(
+    samples: NDArray[Any], background: NDArray[Any] | None, black: float | None, white: float
+) -> tuple[Floats, int]:
     height, width = (n // 2 * 2 for n in samples.shape)
     sites = [np.s_[y:height:2, x:width:2] for y, x in _SITES]
     black = _black_level([samples[site] for site in sites]) if black is None else black
@@ -94,7 +106,9 @@ def _mosaic(samples: NDArray[Any], background: NDArray[Any] | None, black: float
     levels = [float(samples[site][::4, ::4].mean()) - black for site in usable]
     _check_exposure(samples[usable[int(np.argmax(levels))]], black, white)
     lit = [site for site, level in zip(usable, levels, strict=True) if level >= _LIT * max(levels)]
-    planes = (_flattened(samples[s], None if background is None else background[s], black) for s in lit)
+    planes = (
+        _flattened(samples[s], None if background is None else background[s], black) for s in lit
+    )
     if len(lit) == 1:
         return next(planes), 2
     full, known = np.zeros((height, width), np.float32), np.zeros((2, 2), np.float32)
@@ -104,7 +118,9 @@ def _mosaic(samples: NDArray[Any], background: NDArray[Any] | None, black: float
         weights = np.array([[0.02, 1, 0.02], [1, 0, 1], [0.02, 1, 0.02]], np.float32)
         around = cv2.filter2D(full, -1, weights)
         for site in (site for site in sites if site not in lit):
-            full[site] = around[site] / cv2.filter2D(known, -1, weights)[site[0].start, site[1].start]
+            full[site] = (
+                around[site] / cv2.filter2D(known, -1, weights)[site[0].start, site[1].start]
+            )
     return full, 1
 
 
@@ -131,12 +147,16 @@ def sensor_amplitude(
     white, channel = white_level(samples), 1
     if samples.ndim == 3:
         if bayer and (samples[..., 0] != samples[..., 1]).any():
-            raise PictureError("this is a colour picture, not a raw Bayer mosaic; leave out --bayer")
+            raise PictureError(
+                "this is a colour picture, not a raw Bayer mosaic; leave out --bayer"
+            )
         channel = _best_channel(samples, white)
         samples = samples[..., channel]
     if background is not None:
         background = background[..., channel] if background.ndim == 3 else background
-        if np.percentile(background[::3, ::3], 90) <= (black_level or 0) + 0.012 * white_level(background):
+        if np.percentile(background[::3, ::3], 90) <= (black_level or 0) + 0.012 * white_level(
+            background
+        ):
             raise PictureError("the background is black; take it with the light on and no sample")
     if bayer:
         intensity, step = _mosaic(samples, background, black_level, white)

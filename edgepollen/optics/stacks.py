@@ -27,7 +27,10 @@ class Fused:
 
 def _same_field(a: Floats, b: Floats) -> bool:
     a, b = (cv2.GaussianBlur(x, (0, 0), 1.5) - cv2.GaussianBlur(x, (0, 0), 6) for x in (a, b))
-    return min(np.abs(a).max(), np.abs(b).max()) < 8 or float(np.corrcoef(a.ravel(), b.ravel())[0, 1]) > 0.3
+    return (
+        min(np.abs(a).max(), np.abs(b).max()) < 8
+        or float(np.corrcoef(a.ravel(), b.ravel())[0, 1]) > 0.3
+    )
 
 
 def fuse(planes: Iterable[Picture]) -> Fused:
@@ -40,7 +43,9 @@ def fuse(planes: Iterable[Picture]) -> Fused:
         grey = plane if plane.ndim == 2 else cv2.cvtColor(plane, cv2.COLOR_RGB2GRAY)
         detail = cv2.Laplacian(cv2.GaussianBlur(grey, (0, 0), 1.0), cv2.CV_32F, ksize=3)
         cells = [max(n // _CELL, 1) for n in grey.shape[::-1]]
-        energy, coarse = (cv2.resize(x, cells, interpolation=cv2.INTER_AREA) for x in (detail * detail, grey))
+        energy, coarse = (
+            cv2.resize(x, cells, interpolation=cv2.INTER_AREA) for x in (detail * detail, grey)
+        )
         around = cv2.resize(cv2.GaussianBlur(energy, (0, 0), 1.5), grey.shape[::-1])
         if not sharpness:
             fused, best = plane.copy(), around
@@ -48,7 +53,9 @@ def fuse(planes: Iterable[Picture]) -> Fused:
             cv2.copyTo(plane, (around > best).view(np.uint8), fused)
             np.maximum(best, around, out=best)
         else:
-            raise PictureError(f"plane {number} shows another field than the one before, so this is no focus stack; give the pictures one by one")
+            raise PictureError(
+                f"plane {number} shows another field than the one before, so this is no focus stack; give the pictures one by one"
+            )
         sharpness.append(energy)
         earlier = coarse.astype(np.float32)
     return Fused(fused, sharpness)

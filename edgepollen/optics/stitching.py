@@ -13,7 +13,9 @@ def texture(picture: Picture) -> Floats:
     """A small picture without its shading, which stays put while the stage moves."""
     grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     zoom = min(512 / max(grey.shape), 1)
-    small = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA).astype(np.float32)
+    small = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA).astype(
+        np.float32
+    )
     return np.asarray(cv2.GaussianBlur(small, (0, 0), 0.6) - cv2.GaussianBlur(small, (0, 0), 5))
 
 

@@ -18,7 +18,16 @@ from .samples import MOST_PIXELS, as_bytes, opaque, upright, white_level
 MOST_SCAN_PIXELS = 20_000_000_000
 MOST_SCAN_WIDTH = 120_000
 MOST_PLANES = 1000
-_UM_IN = {"nm": 1e-3, "um": 1, "µm": 1, "μm": 1, "\\u00B5m": 1, "micron": 1, "microns": 1, "mm": 1e3}
+_UM_IN = {
+    "nm": 1e-3,
+    "um": 1,
+    "µm": 1,
+    "μm": 1,
+    "\\u00B5m": 1,
+    "micron": 1,
+    "microns": 1,
+    "mm": 1e3,
+}
 
 
 class Tiff(contextlib.AbstractContextManager["Tiff"]):
@@ -70,13 +79,20 @@ class Tiff(contextlib.AbstractContextManager["Tiff"]):
         """Height × width × samples as stored, to grey or RGB."""
         kind, kinds = self._first.photometric, tifffile.PHOTOMETRIC
         if kind == kinds.PALETTE:
-            return as_bytes(np.ascontiguousarray(self._first.colormap.T))[samples[..., 0].astype(np.uint16)]
+            return as_bytes(np.ascontiguousarray(self._first.colormap.T))[
+                samples[..., 0].astype(np.uint16)
+            ]
         if kind == kinds.MINISWHITE:
             return opaque(np.invert(samples))
         if kind == kinds.YCBCR and self._first.compression != tifffile.COMPRESSION.JPEG:
             return cv2.cvtColor(np.ascontiguousarray(samples[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB)
-        if kind not in (kinds.MINISBLACK, kinds.RGB, kinds.YCBCR, kinds.CFA) or samples.shape[2] > 4:
-            raise PictureError(f"{self.path}: its colours are neither grey nor RGB; save it as one of those")
+        if (
+            kind not in (kinds.MINISBLACK, kinds.RGB, kinds.YCBCR, kinds.CFA)
+            or samples.shape[2] > 4
+        ):
+            raise PictureError(
+                f"{self.path}: its colours are neither grey nor RGB; save it as one of those"
+            )
         return opaque(samples)
 
     def samples(self, plane: int = 0) -> NDArray[Any]:
@@ -109,7 +125,9 @@ class Tiff(contextlib.AbstractContextManager["Tiff"]):
             for number in numbers[:, top // tall : -(-bottom // tall)].ravel().tolist():
                 file.seek(page.dataoffsets[number])
                 data = file.read(page.databytecounts[number]) or None
-                piece, (layer, _, y, x, _), _ = page.decode(data, number, jpegtables=page.jpegtables)
+                piece, (layer, _, y, x, _), _ = page.decode(
+                    data, number, jpegtables=page.jpegtables
+                )
                 if piece is not None:
                     piece = piece[0, max(top - y, 0) : bottom - y, : self.width - x]
                     y = max(y - top, 0)

@@ -17,7 +17,15 @@ TAXA = (
     Taxon("ambrosia", "Ragweed", "weed", nectar=False),
     Taxon("pinus", "Pine", "tree", nectar=False),
 )
-_SHOWCASE = {"betula": 70, "alnus": 18, "corylus": 14, "poaceae": 24, "artemisia": 11, "ambrosia": 9, "pinus": 8}
+_SHOWCASE = {
+    "betula": 70,
+    "alnus": 18,
+    "corylus": 14,
+    "poaceae": 24,
+    "artemisia": 11,
+    "ambrosia": 9,
+    "pinus": 8,
+}
 
 
 def daily_swing(moment: datetime) -> float:

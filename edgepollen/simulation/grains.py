@@ -74,7 +74,9 @@ def _rounded(form: Form, rng: Rng) -> tuple[Floats, Floats]:
         if form.oncus:
             density -= 0.36 * _soft(form.oncus - off, 0.08)
         if form.pore:
-            density += 0.8 * _soft(form.pore - off, 0.05) - 1.3 * _soft(form.pore * 0.45 - off, 0.04)
+            density += 0.8 * _soft(form.pore - off, 0.05) - 1.3 * _soft(
+                form.pore * 0.45 - off, 0.04
+            )
         if form.arcs:
             between = turn + np.pi / form.apertures
             bow = np.hypot(_X - 1.2 * np.cos(between), _Y - 1.2 * np.sin(between))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgepollen.optics.propagation import Optics, fft_size, phase_per_um
+from edgepollen.optics.propagation import Optics, fft_size, transfer_phase
 from edgepollen.records import Floats
 
 from .particles import Rng, Sprite, mottle
@@ -63,12 +63,13 @@ def shadow(
     pad = optics.reach_px(distance_um) * oversampling * 3 // 2
     scattered = np.zeros((fft_size(height + pad), fft_size(width + pad)), np.complex64)
     scattered[:height, :width] = transmission - 1
-    fy, fx = (np.fft.fftfreq(n, step_um).astype(np.float32) for n in scattered.shape)
-    squared = fy[:, None] ** 2 + fx**2
-    phase = phase_per_um(optics, squared) * np.float32(distance_um)
+    phase = transfer_phase(optics, scattered.shape, step_um, distance_um)
     # Each wavelength of the lamp has its own phase, so a fringe of high order washes out.
     spread = lamp.bandwidth_nm / 2.355 / optics.wavelength_nm
-    sideways = squared * np.float32((optics.wavelength_um * distance_um / (pad * step_um)) ** 2)
+    # A ray lands √(|phase|·λz/π) to the side; those that would wrap around are faded out.
+    sideways = -phase * np.float32(
+        optics.wavelength_um * distance_um / np.pi / (pad * step_um) ** 2
+    )
     strength = cv2.exp(-0.5 * (phase * np.float32(spread)) ** 2 - np.minimum(sideways, 3) ** 4)
     kernel = cv2.merge(cv2.polarToCart(strength, phase))
     spectrum = cv2.mulSpectrums(cv2.dft(scattered[..., None].view(np.float32)), kernel, 0)

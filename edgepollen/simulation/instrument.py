@@ -100,7 +100,11 @@ class Simulator:
         if optics.wavelength_nm and optics.pixel_um:
             geometry = Optics(optics.wavelength_nm, optics.pixel_um, optics.source_mm, optics.index)
             z_mm = optics.z_mm or float(np.mean(optics.z_range_mm or 0.8))
-            sensor = replace(Sensor(), bayer=optics.bayer.upper(), black_level=64) if optics.bayer else Sensor()
+            sensor = (
+                replace(Sensor(), bayer=optics.bayer.upper(), black_level=64)
+                if optics.bayer
+                else Sensor()
+            )
             um_per_px = optics.pixel_um / geometry.magnification(z_mm)
             self.tape = TapeInView(shape, um_per_px, self._rng, geometry, z_mm, sensor)
         self._litres = self._metered_s = self._settled_s = 0.0
@@ -109,7 +113,13 @@ class Simulator:
         """As a station takes it."""
         pumped = bool(self._sampler.flow_l_min)
         return Instrument(
-            self, self.light, self.board, self.pump if pumped else None, self if pumped else None, self, self
+            self,
+            self.light,
+            self.board,
+            self.pump if pumped else None,
+            self if pumped else None,
+            self,
+            self,
         )
 
     def _flow_l_min(self) -> float:

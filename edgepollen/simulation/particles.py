@@ -84,7 +84,11 @@ def ragged_mask(rng: Rng, size_px: float) -> Floats:
     else:  # torn: lobes with a frayed edge
         angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
         orders = np.arange(2, 14)[:, None]
-        heights = rng.uniform(0.5, 1.5, orders.shape) * rng.uniform(0.16, 0.4) / orders ** rng.uniform(0.6, 1)
+        heights = (
+            rng.uniform(0.5, 1.5, orders.shape)
+            * rng.uniform(0.16, 0.4)
+            / orders ** rng.uniform(0.6, 1)
+        )
         waves = heights * np.cos(orders * angles + rng.uniform(0, 2 * np.pi, orders.shape))
         radii = np.exp(waves.sum(0))
     points = np.c_[np.cos(angles), np.sin(angles) * rng.uniform(0.45, 1)] * radii[:, None]

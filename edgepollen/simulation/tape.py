@@ -38,7 +38,11 @@ class TapeInView:
 
     def clear(self) -> None:
         """A fresh place."""
-        self._scene = np.ones(self.shape, np.complex64) if self.optics else np.full((*self.shape, 3), _GROUND, np.uint8)
+        self._scene = (
+            np.ones(self.shape, np.complex64)
+            if self.optics
+            else np.full((*self.shape, 3), _GROUND, np.uint8)
+        )
         self._shadow: Floats | None = None
 
     def _lay(self, passing: NDArray[Any], centre: Floats) -> tuple[int, int]:
@@ -67,7 +71,11 @@ class TapeInView:
         for kind in self.rng.integers(_KINDS_OF_DUST, size=count).tolist():
             if kind not in self._dust:
                 size_px = min(3 * (1 + self.rng.pareto(1.5)), 40) / self.um_per_px
-                sprite = particles.spore(self.rng, max(size_px, 5 / self.um_per_px)) if kind % 8 == 0 else particles.dust(self.rng, size_px)
+                sprite = (
+                    particles.spore(self.rng, max(size_px, 5 / self.um_per_px))
+                    if kind % 8 == 0
+                    else particles.dust(self.rng, size_px)
+                )
                 self._dust[kind] = dry(sprite, 0.4, 0) if self.optics else sprite.light
             self._lay(np.rot90(self._dust[kind], int(self.rng.integers(4))), self._anywhere())
 
@@ -87,4 +95,6 @@ class TapeInView:
             return exposed((seen * (1 - fog) + fog) * light, self.sensor, self.rng)
         y, x = self.rng.integers(64, size=2)
         noise = cv2.merge([self._noise[y : y + self.shape[0], x : x + self.shape[1]]] * 3)
-        return cv2.addWeighted(seen, light * (1 - fog), noise, 1, light * fog * 218, dtype=cv2.CV_8U)
+        return cv2.addWeighted(
+            seen, light * (1 - fog), noise, 1, light * fog * 218, dtype=cv2.CV_8U
+        )

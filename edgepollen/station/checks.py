@@ -24,7 +24,9 @@ def check_light(sight: Sight) -> None:
 
 
 def _band(relative: Floats, fine: float, coarse: float) -> Floats:
-    return np.asarray(cv2.GaussianBlur(relative, (0, 0), fine) - cv2.GaussianBlur(relative, (0, 0), coarse))
+    return np.asarray(
+        cv2.GaussianBlur(relative, (0, 0), fine) - cv2.GaussianBlur(relative, (0, 0), coarse)
+    )
 
 
 def check_sharpness(sight: Sight, um_per_px: float) -> None:
@@ -58,4 +60,6 @@ def check_unchanged(earlier: Floats, later: Floats, shift: Floats, *, same_place
     if kept[0] > 0.15 and kept[1] < 0.3 * kept[0]:
         raise CycleError("lost_focus", "what lay on the tape has become blurred; check the focus")
     if kept[0] < 0.5 or (kept[0] > 2 and alike[0] > 0.6):
-        raise CycleError("fog", "the contrast of what lay on the tape has changed; the glass is misted")
+        raise CycleError(
+            "fog", "the contrast of what lay on the tape has changed; the glass is misted"
+        )

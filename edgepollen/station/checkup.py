@@ -40,21 +40,37 @@ class Checkup:
 
     def verdicts(self) -> Iterator[Verdict]:
         """One for each part."""
-        checks: list[Callable[[], str]] = [self.models, self.camera, self.light, self.focus, self.pump, self.air, self.disk, self.clock, self.broker]
+        checks: list[Callable[[], str]] = [
+            self.models,
+            self.camera,
+            self.light,
+            self.focus,
+            self.pump,
+            self.air,
+            self.disk,
+            self.clock,
+            self.broker,
+        ]
         for check in checks:
             try:
                 yield Verdict(check.__name__, True, check())
             except EdgepollenError as error:
-                yield Verdict(check.__name__, None if isinstance(error, _UnjudgedError) else False, str(error))
+                yield Verdict(
+                    check.__name__, None if isinstance(error, _UnjudgedError) else False, str(error)
+                )
 
     def _parts(self) -> Instrument:
         if not isinstance(self._instrument, Instrument):
-            raise _UnjudgedError("needs the camera and the pins" if self._instrument else "a replay has none")
+            raise _UnjudgedError(
+                "needs the camera and the pins" if self._instrument else "a replay has none"
+            )
         return self._instrument
 
     def models(self) -> str:
         s = self._settings
-        analyzer = Analyzer(s.models.taxa, s.models.detector, mode=s.optics.mode, calendar=s.models.calendar)
+        analyzer = Analyzer(
+            s.models.taxa, s.models.detector, mode=s.optics.mode, calendar=s.models.calendar
+        )
         analyzer.detector.self_test()
         self._eye = Eye(s.optics, analyzer)
         return f"a known grain is found; {len(analyzer.taxa) or 'no'} taxa can be named"
@@ -94,7 +110,9 @@ class Checkup:
         if look.view.surface:
             return f"the tape is {look.view.surface.z_mm:.2f} mm from the sensor; {timing}"
         if not look.view.um_per_px:
-            raise _UnjudgedError(f"set optics.um_per_px, which `edgepollen scale` measures. {timing}")
+            raise _UnjudgedError(
+                f"set optics.um_per_px, which `edgepollen scale` measures. {timing}"
+            )
         check_sharpness(look.sight, look.view.um_per_px)
         return f"sharp; {timing}"
 
@@ -107,20 +125,32 @@ class Checkup:
             began_l = parts.flow.litres() if parts.flow else 0.0
             parts.board.sleep(3)
             if not parts.flow:
-                raise _UnjudgedError("it was switched on for 4 s; with no pins.flow, only your ear can tell")
+                raise _UnjudgedError(
+                    "it was switched on for 4 s; with no pins.flow, only your ear can tell"
+                )
             l_min = (parts.flow.litres() - began_l) * 20
         if not 0.7 < l_min / nominal < 1.3:
-            raise InstrumentError(f"{l_min:.1f} L/min instead of {nominal:g}; clear the inlet, and check hoses, pins.pump and pins.pulses_per_litre")
+            raise InstrumentError(
+                f"{l_min:.1f} L/min instead of {nominal:g}; clear the inlet, and check hoses, pins.pump and pins.pulses_per_litre"
+            )
         return f"{l_min:.1f} L/min"
 
     def air(self) -> str:
         sampler, optics = self._settings.sampler, self._settings.optics
         scaled = optics.um_per_px or optics.pixel_um
         if not sampler.flow_l_min and not scaled:
-            raise _UnjudgedError("counts only; set sampler.flow_l_min for grains/m³, or the scale for deposition")
+            raise _UnjudgedError(
+                "counts only; set sampler.flow_l_min for grains/m³, or the scale for deposition"
+            )
         if sampler.flow_l_min and not (sampler.share_in_view or (sampler.jet_mm and scaled)):
-            raise _UnjudgedError("counts only; for grains/m³ set sampler.share_in_view, or sampler.jet_mm and the scale")
-        return "grains/m³ can be given" if sampler.flow_l_min else "grains per cm² and day can be given"
+            raise _UnjudgedError(
+                "counts only; for grains/m³ set sampler.share_in_view, or sampler.jet_mm and the scale"
+            )
+        return (
+            "grains/m³ can be given"
+            if sampler.flow_l_min
+            else "grains per cm² and day can be given"
+        )
 
     def disk(self) -> str:
         folder = self._settings.station.state_dir
@@ -128,14 +158,20 @@ class Checkup:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
-            raise InstrumentError(f"{folder}: {error.strerror}; give station.state_dir a folder that can be written") from None
+            raise InstrumentError(
+                f"{folder}: {error.strerror}; give station.state_dir a folder that can be written"
+            ) from None
         if (free_mb := shutil.disk_usage(folder).free // 10**6) < 200:
-            raise InstrumentError(f"only {free_mb} MB are free; make room, or lower station.pictures_mb")
+            raise InstrumentError(
+                f"only {free_mb} MB are free; make room, or lower station.pictures_mb"
+            )
         return f"{free_mb} MB free"
 
     def clock(self) -> str:
         if not (board := self._parts().board).clock_is_set():
-            raise InstrumentError("not set; connect to a network and run `timedatectl set-ntp true`")
+            raise InstrumentError(
+                "not set; connect to a network and run `timedatectl set-ntp true`"
+            )
         return f"{board.now():%Y-%m-%d %H:%M} UTC"
 
     def broker(self) -> str:
@@ -149,5 +185,7 @@ class Checkup:
                 link.confirm(link.send(where, "checking"), f"a message on {where}")
                 link.wait(lambda: link.five or bool(link.inbox), f"a message on {where}")
         except EdgepollenError as error:
-            raise InstrumentError(f"{error}; check that it runs, the [mqtt] settings, and its access list") from None
+            raise InstrumentError(
+                f"{error}; check that it runs, the [mqtt] settings, and its access list"
+            ) from None
         return f"{mqtt.host} accepts this station's messages"

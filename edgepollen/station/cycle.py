@@ -28,7 +28,12 @@ class Cycle:
         self._spoiled, self._misted = 0, False
         self.advances, self.tape_ended = 0, False
 
-    def measure(self, minutes: float, interrupted: Callable[[], bool] = bool, pumping: Callable[[], object] = bool) -> Outcome:
+    def measure(
+        self,
+        minutes: float,
+        interrupted: Callable[[], bool] = bool,
+        pumping: Callable[[], object] = bool,
+    ) -> Outcome:
         """A failure is an outcome too. `interrupted` may end the sampling early."""
         board = self._parts.board
         outcome, began_s, ended_s = Outcome(board.now()), board.monotonic(), None
@@ -49,7 +54,10 @@ class Cycle:
                 self.wait(began_s + minutes * 60, interrupted)
         self._misted = outcome.quality == "fog"
         ended_s = ended_s or board.monotonic()
-        outcome.seconds, outcome.end = ended_s - began_s, board.now() - timedelta(seconds=board.monotonic() - ended_s)
+        outcome.seconds, outcome.end = (
+            ended_s - began_s,
+            board.now() - timedelta(seconds=board.monotonic() - ended_s),
+        )
         outcome.unsure = None if board.clock_is_set() else (board.boot, ended_s)
         return outcome
 
@@ -83,7 +91,9 @@ class Cycle:
             del look
             if (look := self._look()).covered >= crowded:
                 self.tape_ended = True
-                raise CycleError("end_of_tape", "the tape does not move on; load a new one, and clean the glass")
+                raise CycleError(
+                    "end_of_tape", "the tape does not move on; load a new one, and clean the glass"
+                )
         if self.tape_ended:  # and now there is a fresh one
             self.advances, self.tape_ended = 0, False
         # Mist that stays would spoil both pictures alike. After a day, a new tape is more likely.
@@ -93,17 +103,31 @@ class Cycle:
         return look
 
     def _sample(self, outcome: Outcome, minutes: float, interrupted: Callable[[], bool]) -> None:
-        board, meter, nominal_l_min = self._parts.board, self._parts.flow, self._settings.sampler.flow_l_min
+        board, meter, nominal_l_min = (
+            self._parts.board,
+            self._parts.flow,
+            self._settings.sampler.flow_l_min,
+        )
         began_s, began_l = board.monotonic(), meter.litres() if meter else 0.0
 
         def litres() -> float:
-            return meter.litres() - began_l if meter else (nominal_l_min or 0) * (board.monotonic() - began_s) / 60
+            return (
+                meter.litres() - began_l
+                if meter
+                else (nominal_l_min or 0) * (board.monotonic() - began_s) / 60
+            )
 
         def blocked() -> bool:
             return litres() < _BLOCKED * (nominal_l_min or 0) * (board.monotonic() - began_s) / 60
 
         with running(self._parts.pump):  # a blocked pump is stopped, since it would run hot
-            self.wait(began_s + minutes * 60, lambda: board.monotonic() > began_s + 1 and (interrupted() or blocked()))
+            self.wait(
+                began_s + minutes * 60,
+                lambda: board.monotonic() > began_s + 1 and (interrupted() or blocked()),
+            )
         outcome.air_m3 = litres() / 1000 if nominal_l_min else None
         if blocked():
-            raise CycleError("blocked_inlet", "less than half of the air came through; clear the inlet, and check the pump")
+            raise CycleError(
+                "blocked_inlet",
+                "less than half of the air came through; clear the inlet, and check the pump",
+            )

@@ -70,14 +70,22 @@ class Eye:
             raise CycleError(causes.get(type(error), "bad_frame"), str(error)) from None
         sight = Sight(view.picture, self.analyzer.detector.zoom(view.um_per_px))
         checks.check_light(sight)
-        return Look(view, sight, checks.covered(sight, fringes=bool(self.lens)), None if focused else exposure)
+        return Look(
+            view,
+            sight,
+            checks.covered(sight, fringes=bool(self.lens)),
+            None if focused else exposure,
+        )
 
     def _checked_drift(self, earlier: Sight, later: Look, *, same_place: bool) -> Floats:
         """Raises if the later picture is spoiled; returns the tape's drift between the two."""
         if earlier.picture.shape[:2] != later.sight.picture.shape[:2]:
             raise CycleError("bad_frame", "the picture has another size than the one before")
         if later.covered > checks.OVERLOADED:
-            raise CycleError("overloaded", "the tape is so full that grains hide each other; sample for less time")
+            raise CycleError(
+                "overloaded",
+                "the tape is so full that grains hide each other; sample for less time",
+            )
         shift = drift(earlier.coarse, later.sight.coarse)
         checks.check_unchanged(earlier.coarse, later.sight.coarse, shift, same_place=same_place)
         if not self.lens and later.view.um_per_px:
@@ -91,5 +99,7 @@ class Eye:
             view = self.lens.view(*self.lens.amplitude(before.exposure.samples), after.view.surface)
             earlier = Sight(view.picture, after.sight.zoom)
         shift = self._checked_drift(earlier, after, same_place=same_place)
-        found = new_grains(earlier, after.sight, shift, self.analyzer.detector, self.analyzer.min_score)
+        found = new_grains(
+            earlier, after.sight, shift, self.analyzer.detector, self.analyzer.min_score
+        )
         return self.analyzer.describe(after.view, found)

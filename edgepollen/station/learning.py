@@ -31,15 +31,30 @@ def teach_from_labels(database: Database, *, replace: bool = False) -> tuple[Rep
         path = pack_path(site.pack)
         examples += () if is_classifier(path) else load_pack(path, examples=True).examples
         if not examples and not replace:
-            raise SettingError(f"{path.name} keeps no examples, so the new pack would know only the taxa named here. Tick the box to accept that.")
+            raise SettingError(
+                f"{path.name} keeps no examples, so the new pack would know only the taxa named here. Tick the box to accept that."
+            )
     for (label,) in database.rows("SELECT DISTINCT label FROM grains WHERE label IS NOT NULL"):
-        for grain in gallery.grains("WHERE label = ? AND crop IS NOT NULL ORDER BY grain DESC LIMIT ?", label, _MOST_OF_A_TAXON):
-            examples.append(Example(label, f"{REVIEWED}{grain['grain']}", grain["diameter_um"], grain["crop"]))
-    counts = Counter(example.taxon for example in {example.jpeg: example for example in examples}.values())
+        for grain in gallery.grains(
+            "WHERE label = ? AND crop IS NOT NULL ORDER BY grain DESC LIMIT ?",
+            label,
+            _MOST_OF_A_TAXON,
+        ):
+            examples.append(
+                Example(label, f"{REVIEWED}{grain['grain']}", grain["diameter_um"], grain["crop"])
+            )
+    counts = Counter(
+        example.taxon for example in {example.jpeg: example for example in examples}.values()
+    )
     few = sorted(name for name, count in counts.items() if count < FEWEST_EXAMPLES)
-    if not any(count >= FEWEST_EXAMPLES and taxa.get(name, Taxon(name)).pollen for name, count in counts.items()):
+    if not any(
+        count >= FEWEST_EXAMPLES and taxa.get(name, Taxon(name)).pollen
+        for name, count in counts.items()
+    ):
         raise SettingError(f"Name at least {FEWEST_EXAMPLES} grains of one plant first.")
-    pack, report = teach([example for example in examples if example.taxon not in few], taxa, Backbone(site.mode))
+    pack, report = teach(
+        [example for example in examples if example.taxon not in few], taxa, Backbone(site.mode)
+    )
     file = f"packs/{pack.id}.pack"
     save_pack(pack, database.folder / file)
     with database.transaction():

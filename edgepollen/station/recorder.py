@@ -93,7 +93,9 @@ class Recorder:
         plate = None
         if (look := outcome.look) is not None:
             size = [n * look.view.step for n in look.view.picture.shape[1::-1]]
-            plate = Plate.of(size, look.sight.small, with_jpeg_crops(outcome.grains or Grains.joined([])))
+            plate = Plate.of(
+                size, look.sight.small, with_jpeg_crops(outcome.grains or Grains.joined([]))
+            )
         measurement = self._measurement(outcome, analyzer)
         outcome.look = outcome.grains = None
         self.waiting.append(_Entry(measurement, plate, outcome))
@@ -112,15 +114,26 @@ class Recorder:
             self.waiting[-1] = _Entry(measurement, None, outcome)
 
     def _store(self, entry: _Entry) -> None:
-        room = self._gallery.make_room(self._settings.station.pictures_mb * 1e6 - (entry.plate.size_on_disk if entry.plate else 0))
+        room = self._gallery.make_room(
+            self._settings.station.pictures_mb * 1e6
+            - (entry.plate.size_on_disk if entry.plate else 0)
+        )
         with self.database.transaction():
             self.logbook.write(entry.measurement)
             if entry.plate:
-                frame = self._gallery.add(entry.plate, measurement=entry.measurement.id, with_pictures=room)
+                frame = self._gallery.add(
+                    entry.plate, measurement=entry.measurement.id, with_pictures=room
+                )
                 if entry.outcome.reference:
                     found = self._gallery.grains("WHERE frame = ? AND rejected = ''", frame)
-                    Corrections(self.database).label([grain["grain"] for grain in found], entry.outcome.reference)
+                    Corrections(self.database).label(
+                        [grain["grain"] for grain in found], entry.outcome.reference
+                    )
             if entry.outcome.unsure:
-                self.database.rows("INSERT INTO unsure VALUES (?, ?, ?)", entry.measurement.id, *entry.outcome.unsure)
+                self.database.rows(
+                    "INSERT INTO unsure VALUES (?, ?, ?)",
+                    entry.measurement.id,
+                    *entry.outcome.unsure,
+                )
             for key, value in entry.outcome.notes.items():
                 self.database.set_note(key, value)

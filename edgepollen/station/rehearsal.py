@@ -4,7 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from edgepollen.config import CameraSettings, ModelSettings, MqttSettings, OpticsSettings, SamplerSettings, Settings, StationSettings
+from edgepollen.config import (
+    CameraSettings,
+    ModelSettings,
+    MqttSettings,
+    OpticsSettings,
+    SamplerSettings,
+    Settings,
+    StationSettings,
+)
 from edgepollen.instrument.parts import Exposure
 from edgepollen.records import Mode
 from edgepollen.simulation.air import TAXA
@@ -20,7 +28,11 @@ from .eye import Eye
 
 def demo_settings(mode: Mode, folder: Path, mqtt: MqttSettings) -> Settings:
     """3 L/min for the whole hour, with all of the deposit in view."""
-    optics = OpticsSettings(um_per_px=0.5) if mode == "optical" else OpticsSettings(mode, wavelength_nm=450, pixel_um=1.4)
+    optics = (
+        OpticsSettings(um_per_px=0.5)
+        if mode == "optical"
+        else OpticsSettings(mode, wavelength_nm=450, pixel_um=1.4)
+    )
     return Settings(
         StationSettings("demo", folder, "UTC"),
         CameraSettings("simulated"),
@@ -33,18 +45,27 @@ def demo_settings(mode: Mode, folder: Path, mqtt: MqttSettings) -> Settings:
 
 def teach_drawn_taxa(settings: Settings, tape: TapeInView) -> Report:
     """The way a real station learns: from a reference sample of each plant, among dust."""
-    eye, backbone = Eye(settings.optics, Analyzer(mode=settings.optics.mode)), Backbone(settings.optics.mode)
+    eye, backbone = (
+        Eye(settings.optics, Analyzer(mode=settings.optics.mode)),
+        Backbone(settings.optics.mode),
+    )
     examples: list[Example] = []
     for taxon in TAXA:
         tape.clear()
         tape.add_dust(200)
         for x, y in np.ndindex(7, 5):
-            tape.add_grain(taxon.name, (np.array([x, y]) + tape.rng.uniform(0.4, 0.6, 2)) / (7, 5) * tape.shape[::-1])
+            tape.add_grain(
+                taxon.name,
+                (np.array([x, y]) + tape.rng.uniform(0.4, 0.6, 2)) / (7, 5) * tape.shape[::-1],
+            )
         view = eye.look(Exposure(tape.picture(), tape.sensor.bayer, tape.sensor.black_level)).view
         grains = without_strays(eye.analyzer.analyze(view), backbone).pollen
         assert grains.crops is not None
         assert grains.diameter_um is not None
-        examples += [example_of(crop, taxon.name, "drawn", size) for crop, size in zip(grains.crops, grains.diameter_um.tolist(), strict=True)]
+        examples += [
+            example_of(crop, taxon.name, "drawn", size)
+            for crop, size in zip(grains.crops, grains.diameter_um.tolist(), strict=True)
+        ]
     tape.clear()
     pack, report = teach(examples, {taxon.name: taxon for taxon in TAXA}, backbone)
     save_pack(pack, Path(str(settings.models.taxa)))

@@ -24,14 +24,18 @@ def _look(eye: Eye, path: Path) -> Look:
         raise CycleError("bad_frame", str(error).removeprefix(f"{path}: ")) from None
 
 
-def replayed(settings: Settings, eye: Eye, logbook: Logbook) -> Iterator[Outcome | tuple[Path, str]]:
+def replayed(
+    settings: Settings, eye: Eye, logbook: Logbook
+) -> Iterator[Outcome | tuple[Path, str]]:
     """An outcome for each picture not yet counted, and each bad file with what is wrong with it.
 
     After a spoiled picture the next good one is compared with the last good one, so its
     measurement spans both cycles, and holds the air of both.
     """
     folder, sampler = settings.camera.frames or Path(), settings.sampler
-    if not folder.is_dir() or (paths := find_pictures([folder], settings.station.state_dir)) == [folder]:
+    if not folder.is_dir() or (paths := find_pictures([folder], settings.station.state_dir)) == [
+        folder
+    ]:
         raise SettingError(f"camera.frames: {folder} is no folder with pictures")
     names = [str(path.relative_to(folder)) for path in paths]
     good, done = logbook.database.note("replayed") or (None, None)
@@ -52,7 +56,11 @@ def replayed(settings: Settings, eye: Eye, logbook: Logbook) -> Iterator[Outcome
             continue
         since += 1
         end += period * bool(number)
-        outcome = Outcome(end, sampler.minutes * 60, air_m3=sampler.flow_l_min and sampler.flow_l_min * sampler.minutes / 1000)
+        outcome = Outcome(
+            end,
+            sampler.minutes * 60,
+            air_m3=sampler.flow_l_min and sampler.flow_l_min * sampler.minutes / 1000,
+        )
         try:
             outcome.look = after = _look(eye, path)
             if before is None:

@@ -70,11 +70,26 @@ class Station(contextlib.AbstractContextManager["Station"]):
             return None
         self._pack = pack
         analyzer = Analyzer(
-            pack, s.models.detector, mode=s.optics.mode, min_score=s.models.min_score, limits=s.filter, calendar=s.models.calendar
+            pack,
+            s.models.detector,
+            mode=s.optics.mode,
+            min_score=s.models.min_score,
+            limits=s.filter,
+            calendar=s.models.calendar,
         )
         own = s.station
         with self._despite_the_disk():
-            self.logbook.set_site(Site(own.name, s.optics.mode, own.timezone, own.min_coverage, own.levels, s.models.taxa, analyzer.taxa))
+            self.logbook.set_site(
+                Site(
+                    own.name,
+                    s.optics.mode,
+                    own.timezone,
+                    own.min_coverage,
+                    own.levels,
+                    s.models.taxa,
+                    analyzer.taxa,
+                )
+            )
         return analyzer
 
     @contextlib.contextmanager
@@ -109,7 +124,9 @@ class Station(contextlib.AbstractContextManager["Station"]):
             if (done := done + 1) == cycles:
                 break
         if self._recorder.waiting:
-            raise StorageError(f"{self._folder}: some measurements could not be stored; make room and run again")
+            raise StorageError(
+                f"{self._folder}: some measurements could not be stored; make room and run again"
+            )
 
     def _reference_wanted(self) -> Reference | None:
         with contextlib.suppress(StorageError):
@@ -129,7 +146,10 @@ class Station(contextlib.AbstractContextManager["Station"]):
         if outcome.grains is None:
             tell("done", f"It failed: {outcome.quality}.")
         else:
-            outcome.grains, outcome.reference = without_strays(outcome.grains, Backbone(self.eye.analyzer.mode)), wanted.taxon
+            outcome.grains, outcome.reference = (
+                without_strays(outcome.grains, Backbone(self.eye.analyzer.mode)),
+                wanted.taxon,
+            )
             tell("done", f"{len(outcome.grains.pollen)} grains were taken as examples.")
         cycle.measure(_REFERENCE_MINUTES)  # draws in what still hangs in the air
         cycle.advance()
@@ -161,7 +181,9 @@ class Station(contextlib.AbstractContextManager["Station"]):
             if wanted := self._reference_wanted():
                 outcome, next_s = self._take_reference(cycle, wanted), began_s
             else:
-                outcome = cycle.measure(sampler.minutes, lambda: interrupted() or volts() < power.empty_v - 0.5)
+                outcome = cycle.measure(
+                    sampler.minutes, lambda: interrupted() or volts() < power.empty_v - 0.5
+                )
                 next_s = began_s + period_s * (_LOW_BATTERY_STRETCH if volts() < power.low_v else 1)
             with self._despite_the_disk():
                 if board.clock_is_set():
@@ -172,12 +194,19 @@ class Station(contextlib.AbstractContextManager["Station"]):
                 board.now().replace(microsecond=0),
                 round(volts(), 2) if instrument.battery else None,
                 board.temperature_c(),
-                tape_left=0 if cycle.tape_ended else max(self.settings.tape.places - cycle.advances, 0),
+                tape_left=0
+                if cycle.tape_ended
+                else max(self.settings.tape.places - cycle.advances, 0),
                 next_cycle=(board.now() + timedelta(seconds=pause_s)).replace(microsecond=0),
             )
             yield from self._record(outcome, health)
             done += 1
-            if power.halt and pause_s >= _SHORTEST_HALT_S and not self._recorder.waiting and not interrupted():
+            if (
+                power.halt
+                and pause_s >= _SHORTEST_HALT_S
+                and not self._recorder.waiting
+                and not interrupted()
+            ):
                 return self._sleep(pause_s)
             if done != cycles:
                 cycle.wait(next_s, interrupted)

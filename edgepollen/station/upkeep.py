@@ -34,7 +34,9 @@ class Taught(msgspec.Struct, frozen=True):
 def pack_at_work(database: Database, configured: str | None) -> str | None:
     """The dashboard's pack, unless the settings have named another since it was taught."""
     taught: Taught | None = database.note("taught", Taught)
-    same = taught and (taught.base and Path(taught.base).name) == (configured and Path(configured).name)
+    same = taught and (taught.base and Path(taught.base).name) == (
+        configured and Path(configured).name
+    )
     return str(database.folder / taught.file) if taught and same else configured
 
 
@@ -44,7 +46,9 @@ def hold_folder(folder: Path) -> Iterator[None]:
     with contextlib.ExitStack() as held:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(held.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(
+                held.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
+            )
         except BlockingIOError:
             raise FolderInUseError(f"{folder}: another station is running on this folder") from None
         except OSError as error:

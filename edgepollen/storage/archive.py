@@ -27,25 +27,39 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
             try:
                 import psycopg
             except ImportError:
-                raise SettingError("PostgreSQL needs the extra `postgres`: pip install '.[postgres]'") from None
+                raise SettingError(
+                    "PostgreSQL needs the extra `postgres`: pip install '.[postgres]'"
+                ) from None
             self._driver = psycopg
         elif "://" in url.removeprefix("sqlite:///"):
-            raise SettingError("the database must be a file, sqlite:///FILE or postgresql://USER@HOST/NAME")
+            raise SettingError(
+                "the database must be a file, sqlite:///FILE or postgresql://USER@HOST/NAME"
+            )
         else:
             self.path = Path(url.removeprefix("sqlite:///"))
             self.path = self.path / FILE_NAME if self.path.is_dir() else self.path
             if not create and not self.path.exists():
                 raise StorageError(f"{self.path}: there is no such database")
         try:
-            self._connection = sqlite3.connect(self.path, timeout=60) if self.path else self._driver.connect(url, connect_timeout=10)
+            self._connection = (
+                sqlite3.connect(self.path, timeout=60)
+                if self.path
+                else self._driver.connect(url, connect_timeout=10)
+            )
         except self._driver.ProgrammingError:  # its message would quote the password
-            raise SettingError("the database's URL cannot be read; give postgresql://USER:PASSWORD@HOST/NAME") from None
+            raise SettingError(
+                "the database's URL cannot be read; give postgresql://USER:PASSWORD@HOST/NAME"
+            ) from None
         except self._driver.Error as error:
             raise StorageError(f"{self.path or 'PostgreSQL'}: {error}") from None
         if create:
             with self._cursor() as cursor:
                 # Two collectors may start at once.
-                cursor.execute("PRAGMA journal_mode = WAL" if self.path else "SELECT pg_advisory_xact_lock(1883)")
+                cursor.execute(
+                    "PRAGMA journal_mode = WAL"
+                    if self.path
+                    else "SELECT pg_advisory_xact_lock(1883)"
+                )
                 cursor.execute(MEASUREMENTS)
 
     def __enter__(self) -> Self:
@@ -80,11 +94,17 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
 
     def stations(self) -> list[str]:
         """By name."""
-        return [row[0] for row in self._rows("SELECT DISTINCT station FROM measurements ORDER BY station")]
+        return [
+            row[0]
+            for row in self._rows("SELECT DISTINCT station FROM measurements ORDER BY station")
+        ]
 
     def measurements(self, station: str) -> list[Measurement]:
         """All of one station."""
-        return [decode_measurement(row[0]) for row in self._rows("SELECT payload FROM measurements WHERE station = ?", station)]
+        return [
+            decode_measurement(row[0])
+            for row in self._rows("SELECT payload FROM measurements WHERE station = ?", station)
+        ]
 
     def holes(self) -> list[tuple[str, int, int]]:
         """Each run of missing sequence numbers: station, first, last."""

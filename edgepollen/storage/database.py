@@ -59,7 +59,9 @@ class Database(contextlib.AbstractContextManager["Database"]):
     def __init__(self, folder: Path, *, create: bool = True) -> None:
         self.folder, self.path = folder, folder / FILE_NAME
         if not create and not self.path.exists():
-            raise StorageError(f"{folder}: no {FILE_NAME} here; give a station's state folder or one that `analyze --out` wrote")
+            raise StorageError(
+                f"{folder}: no {FILE_NAME} here; give a station's state folder or one that `analyze --out` wrote"
+            )
         self.open()
 
     def open(self) -> None:
@@ -90,7 +92,11 @@ class Database(contextlib.AbstractContextManager["Database"]):
             yield
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            kind = DamagedError if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) else StorageError
+            kind = (
+                DamagedError
+                if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+                else StorageError
+            )
             raise kind(f"{self.path}: {error}") from error
         except OSError as error:
             raise StorageError(f"{error.filename or self.folder}: {error.strerror}") from error
@@ -130,4 +136,8 @@ class Database(contextlib.AbstractContextManager["Database"]):
         if value is None:
             self.rows("DELETE FROM notes WHERE key = ?", key)
         else:
-            self.rows("INSERT OR REPLACE INTO notes VALUES (?, ?)", key, msgspec.json.encode(value).decode())
+            self.rows(
+                "INSERT OR REPLACE INTO notes VALUES (?, ?)",
+                key,
+                msgspec.json.encode(value).decode(),
+            )

@@ -22,12 +22,16 @@ _RESERVE_BYTES = 100_000_000  # of the disk: pictures never take what measuremen
 def small_jpeg(picture: Picture, longest_px: int = _CROP_PX) -> bytes:
     """Reduced if it is larger than that."""
     zoom = min(longest_px / max(picture.shape[:2]), 1)
-    return encoded(resized(picture, *(max(round(n * zoom), 1) for n in picture.shape[1::-1])), ".jpg")
+    return encoded(
+        resized(picture, *(max(round(n * zoom), 1) for n in picture.shape[1::-1])), ".jpg"
+    )
 
 
 def with_jpeg_crops(grains: Grains, _view: View | None = None) -> Grains:
     """Crops take a tenth of the memory so, and let go of their frame."""
-    return replace(grains, crops=column([] if grains.crops is None else [small_jpeg(c) for c in grains.crops]))
+    return replace(
+        grains, crops=column([] if grains.crops is None else [small_jpeg(c) for c in grains.crops])
+    )
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class Plate:
     def of(size: Sequence[int], overview: Picture, grains: Grains) -> "Plate":
         """`grains` have JPEG crops. `overview` is the frame at any size; the boxes refer to `size`."""
         assert grains.crops is not None
-        return Plate((size[0], size[1]), grains, small_jpeg(overview, _PREVIEW_PX), grains.crops.tolist())
+        return Plate(
+            (size[0], size[1]), grains, small_jpeg(overview, _PREVIEW_PX), grains.crops.tolist()
+        )
 
 
 class Gallery:
@@ -78,12 +84,24 @@ class Gallery:
         lengths = [len(crop) for crop in plate.crops]
         starts = np.cumsum([len(plate.preview), *lengths])[:-1].tolist()
         absent = [None] * len(grains)
-        columns = [absent if c is None else c.tolist() for c in (grains.scores, grains.taxa, grains.confidence, grains.diameter_um)]
+        columns = [
+            absent if c is None else c.tolist()
+            for c in (grains.scores, grains.taxa, grains.confidence, grains.diameter_um)
+        ]
         rejected = [""] * len(grains) if grains.rejected is None else grains.rejected.tolist()
         with self.database.transaction():
             frame: int = self.database.value(
                 "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING frame",
-                *(name, measurement, fingerprint, result, *plate.size, file, len(plate.preview), kept),
+                *(
+                    name,
+                    measurement,
+                    fingerprint,
+                    result,
+                    *plate.size,
+                    file,
+                    len(plate.preview),
+                    kept,
+                ),
             )
             self.database.many(
                 f"INSERT INTO grains VALUES (NULL, {frame}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
@@ -99,15 +117,21 @@ class Gallery:
         """Drop a frame that has been analysed again. Its named grains stay, as examples."""
         with self.database.transaction():
             self.database.rows("DELETE FROM grains WHERE frame = ? AND label IS NULL", frame)
-            self._unlink(self.database.value("DELETE FROM frames WHERE frame = ? RETURNING file", frame))
+            self._unlink(
+                self.database.value("DELETE FROM frames WHERE frame = ? RETURNING file", frame)
+            )
 
     def make_room(self, quota_bytes: float) -> bool:
         """Delete pictures, oldest first, down to the quota and the disk's reserve. True if there is room."""
         kept = self.database.value("SELECT total(kept_bytes) FROM frames WHERE kept_bytes > 0")
-        excess = max(kept - quota_bytes, _RESERVE_BYTES - shutil.disk_usage(self.database.folder).free)
+        excess = max(
+            kept - quota_bytes, _RESERVE_BYTES - shutil.disk_usage(self.database.folder).free
+        )
         if excess > 0:
             gone = []
-            for frame, file, size in self.database.rows("SELECT frame, file, kept_bytes FROM frames WHERE kept_bytes > 0 ORDER BY frame"):
+            for frame, file, size in self.database.rows(
+                "SELECT frame, file, kept_bytes FROM frames WHERE kept_bytes > 0 ORDER BY frame"
+            ):
                 if excess <= 0:
                     break
                 self._unlink(file)  # before any write, for which a full disk has no room
@@ -121,21 +145,29 @@ class Gallery:
     def _part(self, file: str | None, start: int, length: int) -> bytes | None:
         with contextlib.suppress(OSError), (self._folder / str(file)).open("rb") as pictures:
             pictures.seek(start)
-            if (data := pictures.read(length)).endswith(b"\xff\xd9"):  # a power cut may have torn it
+            if (data := pictures.read(length)).endswith(
+                b"\xff\xd9"
+            ):  # a power cut may have torn it
                 return data
         return None
 
     def preview(self, frame: int) -> bytes | None:
         """The frame as a JPEG, unless the quota has taken it."""
-        rows = self.database.rows("SELECT file, 0, preview_bytes FROM frames WHERE frame = ?", frame)
+        rows = self.database.rows(
+            "SELECT file, 0, preview_bytes FROM frames WHERE frame = ?", frame
+        )
         return self._part(*rows[0]) if rows else None
 
     def grains(self, clause: str, *values: object) -> list[sqlite3.Row]:
         """Grains with the columns of their frames; `clause` is SQL from WHERE on."""
         columns = "grains.*, file, measurement, name, kept_bytes"
-        return self.database.rows(f"SELECT {columns} FROM grains LEFT JOIN frames USING (frame) {clause}", *values)
+        return self.database.rows(
+            f"SELECT {columns} FROM grains LEFT JOIN frames USING (frame) {clause}", *values
+        )
 
     def crop(self, grain: sqlite3.Row) -> bytes | None:
         """A grain as a JPEG. A grain that someone has named keeps its picture for good."""
-        crop: bytes | None = grain["crop"] or self._part(grain["file"], grain["at"], grain["length"])
+        crop: bytes | None = grain["crop"] or self._part(
+            grain["file"], grain["at"], grain["length"]
+        )
         return crop

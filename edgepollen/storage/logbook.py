@@ -93,16 +93,24 @@ class Logbook:
     def between(self, start: datetime, end: datetime) -> list[Measurement]:
         """Those that stand for some of this time."""
         before = self._read("WHERE start < ? ORDER BY start DESC LIMIT 1", stamp(start))
-        inside = self._read("WHERE start >= ? AND start < ? ORDER BY start", stamp(start), stamp(end))
+        inside = self._read(
+            "WHERE start >= ? AND start < ? ORDER BY start", stamp(start), stamp(end)
+        )
         return [m for m in before if stands_until(m) > start] + inside
 
     def means(self, start: datetime, end: datetime, span: Span) -> list[Mean]:
         """Worked out now, for the spans that begin in this time."""
-        return [mean for mean in self._means(self.between(start, end), span) if start <= mean.start < end]
+        return [
+            mean
+            for mean in self._means(self.between(start, end), span)
+            if start <= mean.start < end
+        ]
 
     def days(self, first: date, last: date) -> list[Mean]:
         """The stored daily means."""
-        rows = self.database.rows("SELECT mean FROM days WHERE day BETWEEN ? AND ? ORDER BY day", str(first), str(last))
+        rows = self.database.rows(
+            "SELECT mean FROM days WHERE day BETWEEN ? AND ? ORDER BY day", str(first), str(last)
+        )
         return [msgspec.json.decode(row[0], type=Mean) for row in rows]
 
     def write(self, measurement: Measurement) -> None:
@@ -119,7 +127,10 @@ class Logbook:
         """Store it as the next revision. The first form stays in the table `originals`."""
         revised = msgspec.structs.replace(changed, revision=changed.revision + 1)
         with self.database.transaction():
-            self.database.rows("INSERT OR IGNORE INTO originals SELECT id, payload FROM measurements WHERE id = ?", changed.id)
+            self.database.rows(
+                "INSERT OR IGNORE INTO originals SELECT id, payload FROM measurements WHERE id = ?",
+                changed.id,
+            )
             self.write(revised)
         return revised
 
@@ -136,19 +147,24 @@ class Logbook:
 
     def correct_times(self, boot: str, monotonic_s: float, now: datetime) -> None:
         """Once the clock is set, date what was measured since this boot by the monotonic clock."""
-        for id, end_s in self.database.rows("SELECT id, end_s FROM unsure WHERE boot = ? ORDER BY end_s", boot):
+        for id, end_s in self.database.rows(
+            "SELECT id, end_s FROM unsure WHERE boot = ? ORDER BY end_s", boot
+        ):
             with self.database.transaction():
                 self.database.rows("DELETE FROM unsure WHERE id = ?", id)
                 if not (m := self.get(id)):
                     continue
                 end = (now - timedelta(seconds=monotonic_s - end_s)).replace(microsecond=0)
-                m = self.revise(msgspec.structs.replace(m, start=end - (m.end - m.start), end=end, clock="sure"))
+                m = self.revise(
+                    msgspec.structs.replace(m, start=end - (m.end - m.start), end=end, clock="sure")
+                )
             self.copy_to_journal([m])
 
     def waiting(self, most: int) -> list[tuple[int, Measurement]]:
         """The head of the outbox: each place in it, with its measurement."""
         rows = self.database.rows(
-            "SELECT position, payload FROM outbox JOIN measurements USING (id) ORDER BY position LIMIT ?", most
+            "SELECT position, payload FROM outbox JOIN measurements USING (id) ORDER BY position LIMIT ?",
+            most,
         )
         return [(position, decode_measurement(payload)) for position, payload in rows]
 

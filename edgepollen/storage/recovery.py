@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 def _salvage(damaged: Path, database: Database) -> None:
     """Each table from both ends, up to the first page that cannot be read."""
-    with contextlib.closing(sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)) as old:
+    with contextlib.closing(
+        sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)
+    ) as old:
         for table in _SAVED:
             for order in ("ASC", "DESC"):
                 with contextlib.suppress(sqlite3.DatabaseError):
@@ -25,7 +27,10 @@ def _salvage(damaged: Path, database: Database) -> None:
                         if table == "measurements":
                             _restore(str(row[-1]).encode(), database)
                         else:
-                            database.rows(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})", *row)
+                            database.rows(
+                                f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})",
+                                *row,
+                            )
 
 
 def _restore(payload: bytes, database: Database) -> None:
@@ -52,7 +57,9 @@ def _set_aside(folder: Path) -> None:
     for suffix in ("-wal", "-shm", ""):
         with contextlib.suppress(FileNotFoundError):
             (folder / (FILE_NAME + suffix)).rename(folder / (name + suffix))
-    log.error("the database was damaged; it is kept as %s, and a new one is filled from it", folder / name)
+    log.error(
+        "the database was damaged; it is kept as %s, and a new one is filled from it", folder / name
+    )
 
 
 def recover(database: Database) -> None:

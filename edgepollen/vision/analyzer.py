@@ -40,26 +40,32 @@ class Analyzer:
         self.namer = load_namer(taxa, mode) if taxa else None
         classes = self.detector.about.names if len(self.detector.about.names) > 1 else ()
         self.taxa = self.namer.taxa if self.namer else tuple(map(Taxon, classes))
-        self.id = "+".join(part.id for part in (self.detector.network, self.namer) if part)
+        self.id = "+".join(part.id for part in (self.detector, self.namer) if part)
         if calendar and not self.namer:
             raise SettingError("a calendar needs a taxon pack")
         self._calendar = calendar and Calendar(calendar, [taxon.name for taxon in self.taxa])
         self.today = date.today()
 
-    def analyze(self, picture: Path | str | Picture | View, um_per_px: float | None = None) -> Grains:
+    def analyze(
+        self, picture: Path | str | Picture | View, um_per_px: float | None = None
+    ) -> Grains:
         """The grains of a file, of a grey or RGB array, or of what a `HologramLens` gave.
 
         What the pre-filter or the pack calls not pollen is left out; `describe` keeps it.
         """
         if um_per_px is not None and not 0.005 <= um_per_px <= 100:
-            raise SettingError(f"um_per_px is {um_per_px}; give the micrometres to a pixel, such as 0.5")
+            raise SettingError(
+                f"um_per_px is {um_per_px}; give the micrometres to a pixel, such as 0.5"
+            )
         if isinstance(picture, Path | str):
             picture = read_picture(picture)
         if not isinstance(picture, View):
             if not picture.size or picture.ndim < 2 or picture.shape[2:] not in ((), (3,)):
                 raise PictureError(f"an array of shape {picture.shape} is no grey or RGB picture")
             if self.mode == "hologram":
-                raise SettingError("a hologram must be focused first: pass it through a HologramLens")
+                raise SettingError(
+                    "a hologram must be focused first: pass it through a HologramLens"
+                )
             picture = View(as_bytes(picture), um_per_px)
         return self.describe(picture, self.find(picture)).pollen
 
@@ -70,15 +76,27 @@ class Analyzer:
     def describe(self, view: View, found: Grains) -> Grains:
         """With crops, sizes, names and rejections, and boxes in the pixels of the file."""
         inside = np.clip(found.boxes, 0, np.tile(view.picture.shape[1::-1], 2)).astype(np.float32)
-        crops = column([cut(view.picture, box) for box in inside]) if found.crops is None else found.crops
+        crops = (
+            column([cut(view.picture, box) for box in inside])
+            if found.crops is None
+            else found.crops
+        )
         diameter_um = found.sides.mean(1) * view.um_per_px if view.um_per_px else None
         grains = replace(found, boxes=inside * view.step, crops=crops, diameter_um=diameter_um)
         rejected = rejections(grains, self.limits)
         if not self.namer:
             return replace(grains, rejected=rejected)
-        names = self.namer.name_all(list(crops), diameter_um, self._calendar.tilt(self.today) if self._calendar else None)
+        names = self.namer.name_all(
+            list(crops), diameter_um, self._calendar.tilt(self.today) if self._calendar else None
+        )
         taxa = column([name.taxon for name in names])
         for taxon in (taxon for taxon in self.taxa if not taxon.pollen):
             rejected[(taxa == taxon.name) & (rejected == "")] = taxon.name
         confidence = np.array([name.confidence for name in names], np.float32)
-        return replace(grains, taxa=taxa, best=column([name.best for name in names]), confidence=confidence, rejected=rejected)
+        return replace(
+            grains,
+            taxa=taxa,
+            best=column([name.best for name in names]),
+            confidence=confidence,
+            rejected=rejected,
+        )

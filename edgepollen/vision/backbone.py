@@ -20,7 +20,9 @@ class Backbone:
         if not isinstance(model, Network):
             model = Network(model or shipped(f"backbone-{mode}.tflite"), "backbone")
             if model.about.mode != mode:
-                raise ModelError(f"{model.path}: made for {model.about.mode} mode, not for {mode} mode")
+                raise ModelError(
+                    f"{model.path}: made for {model.about.mode} mode, not for {mode} mode"
+                )
         self.network, self.mode, self.id = model, mode, model.id
         self.origin = np.array(model.about.origin, np.float32)
 
@@ -31,4 +33,6 @@ class Backbone:
     def embed(self, squares: Sequence[Picture], view: int = 0) -> Floats:
         """n × width, each row of length 1. `view` is one of the eight ways for a square to lie."""
         rows = [self.network(turned(square, view))[0] for square in squares]
-        return unit(self.network.real(0, np.reshape(rows, (len(rows), -1 if rows else len(self.origin)))))
+        return unit(
+            self.network.real(0, np.reshape(rows, (len(rows), -1 if rows else len(self.origin))))
+        )

@@ -33,12 +33,17 @@ def overlaps(a: Floats, b: Floats) -> tuple[NDArray[Any], NDArray[Any], Floats, 
     return i, j, shared, shared / (areas(a)[i] + areas(b)[j] - shared)
 
 
-def distinct(grains: Grains) -> Grains:
-    """One box a grain: of those that cover the same grain, the best scored. Best first."""
+def distinct(grains: Grains, *, nested: bool = True) -> Grains:
+    """One box a grain: of those that cover the same grain, the best scored. Best first.
+
+    With `nested`, a box that lies inside another covers the same grain, however small it is.
+    """
     grains = grains[np.argsort(-grains.scores, kind="stable")]
     i, j, shared, iou = overlaps(grains.boxes, grains.boxes)
     area = areas(grains.boxes)
-    same = (i < j) & ((iou > SAME_GRAIN_IOU) | (shared > 0.8 * np.minimum(area[i], area[j])))
+    same = (i < j) & (
+        (iou > SAME_GRAIN_IOU) | nested & (shared > 0.8 * np.minimum(area[i], area[j]))
+    )
     kept = [True] * len(grains)
     for better, worse in zip(i[same].tolist(), j[same].tolist(), strict=True):
         if kept[better]:

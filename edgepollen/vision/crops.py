@@ -16,6 +16,22 @@ def cut(frame: Picture, box: Floats) -> Picture:
     return frame[top : max(round(y1 + dy), top + 1), left : max(round(x1 + dx), left + 1)]
 
 
+def in_context(frame: Picture, box: Floats, side: int) -> Picture:
+    """A square with the grain in its middle and a little of what lies around it."""
+    x0, y0, x1, y1 = box.tolist()
+    span = max(round(max(x1 - x0, y1 - y0) * 1.4), 2)
+    left, top = round((x0 + x1 - span) / 2), round((y0 + y1 - span) / 2)
+    left, top = (
+        min(max(at, 1 - span), n - 1) for at, n in zip((left, top), frame.shape[1::-1], strict=True)
+    )
+    part = frame[max(top, 0) : top + span, max(left, 0) : left + span]
+    if part.shape[:2] != (span, span):
+        above, before = max(-top, 0), max(-left, 0)
+        edges = above, span - len(part) - above, before, span - part.shape[1] - before
+        part = cv2.copyMakeBorder(part, *edges, cv2.BORDER_CONSTANT)
+    return in_colour(resized(part, side, side))
+
+
 def resized(picture: Picture, width: int, height: int) -> Picture:
     """Resize without aliasing. Halving is OpenCV's fast case, so it does most of the way."""
     while picture.shape[1] >= 2 * width and picture.shape[0] >= 2 * height:

@@ -1,4 +1,8 @@
-"""Find grains with a YOLOv8: on a reduced picture, in tiles, at as many scales as are needed."""
+"""Find grains with a YOLOv8: on a reduced picture, in tiles, at as many scales as are needed.
+
+The shipped YOLOv8 is narrow, and sees a grain as some twenty pixels. So it only proposes; a small
+classifier, the judge, then tells pollen from dust on each proposal at full resolution.
+"""
 
 import itertools
 from dataclasses import replace
@@ -11,10 +15,13 @@ from edgepollen.errors import ModelError
 from edgepollen.records import Floats, Grains, Mode, Picture, column
 
 from .boxes import distinct, spans
-from .crops import in_colour, resized
+from .crops import in_colour, in_context, resized
 from .network import Network, shipped
 
 _TILE_PX = 1024  # at most: it bounds the memory that LiteRT takes
+_SMALLEST_PX = 15
+WORTH_JUDGING = 0.04
+_JUDGE_WEIGHT, _OWN_WEIGHT = 0.8, 0.5  # of the two log odds, fitted on the tuning frames
 _STEP = 4  # from one scale to the next
 _LARGEST_UM = 250.0  # pumpkin and fir
 
@@ -35,12 +42,20 @@ class Detector:
             if model.about.mode != mode:
                 raise ModelError(f"{path}: made for {model.about.mode} mode, not for {mode} mode")
         self.network, self.about = model, model.about
+        self.judge = (
+            Network(model.path.with_name(self.about.judge), "classifier")
+            if self.about.judge
+            else None
+        )
+        self.id = self.network.id[:6] + self.judge.id[:6] if self.judge else self.network.id
 
     def self_test(self) -> None:
         """A detector that is ruined, or that this runtime gets wrong, would report clean air."""
         known = self.network.known_picture()
-        if known is None or not len(self.at_scale(known)):
-            raise ModelError(f"{self.network.path}: failed its self-test, by missing a known grain; convert or install it again")
+        if known is None or not len(self.judged(known, self.proposals(known))):
+            raise ModelError(
+                f"{self.network.path}: failed its self-test, by missing a known grain; convert or install it again"
+            )
 
     def zoom(self, um_per_px: float | None) -> float:
         """By how much a picture is scaled for the closest look."""
@@ -55,12 +70,39 @@ class Detector:
         size, zoom = np.array(picture.shape[1::-1]), self.zoom(um_per_px)
         shown = np.maximum(np.round(size * zoom), 1).astype(int)
         largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
-        found = self.at_scale(resized(picture, *shown.tolist()), min_score, largest_px)
-        return replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32))
+        found = self.proposals(resized(picture, *shown.tolist()), min_score, largest_px)
+        found = replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32))
+        if self.judge and not um_per_px:  # with no size to go by, specks this small cannot be told
+            found = found[found.sides.max(1, initial=0) >= _SMALLEST_PX]
+        return self.judged(picture, found, min_score)
 
-    def at_scale(self, picture: Picture, min_score: float | None = None, largest_px: float = 250) -> Grains:
-        """`find`, on a picture that is already scaled by `zoom`."""
-        min_score = self.about.min_score if min_score is None else min_score
+    def judged(self, picture: Picture, proposed: Grains, min_score: float | None = None) -> Grains:
+        """The proposals that stand a closer look, with their final scores."""
+        if not self.judge or not len(proposed):
+            return proposed
+        outputs = [
+            self.judge(in_context(picture, box, self.judge.side))[0] for box in proposed.boxes
+        ]
+        other, pollen = self.judge.real(0, np.array(outputs)).T
+        log_odds = _JUDGE_WEIGHT * (pollen - other) + _OWN_WEIGHT * np.log(
+            proposed.scores / (1 - proposed.scores)
+        )
+        grains = replace(proposed, scores=1 / (1 + np.exp(-log_odds)))
+        return distinct(
+            grains[grains.scores >= (self.about.min_score if min_score is None else min_score)]
+        )
+
+    def proposals(
+        self, picture: Picture, min_score: float | None = None, largest_px: float = 250
+    ) -> Grains:
+        """What the YOLOv8 finds in a picture that is already scaled by `zoom`."""
+        min_score = (
+            WORTH_JUDGING
+            if self.judge
+            else self.about.min_score
+            if min_score is None
+            else min_score
+        )
         size = np.array(picture.shape[1::-1])
         largest_px = min(largest_px, size.max() * 0.7)
         shrink, smallest, levels = 1, 0.0, []
@@ -71,11 +113,13 @@ class Detector:
             last = self.about.largest_px * shrink >= largest_px
             longer = found.sides.max(1, initial=0)
             found = found[(longer >= smallest) & (last | (longer <= self.about.largest_px))]
-            levels.append(replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32)))
+            levels.append(
+                replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32))
+            )
             if last:
                 break
             shrink, smallest = shrink * _STEP, self.about.largest_px * 0.7 / _STEP
-        grains = distinct(Grains.joined(levels))
+        grains = distinct(Grains.joined(levels), nested=not self.judge)
         return grains[self._centre_inside(grains, size)]
 
     def _centre_inside(self, grains: Grains, size: Floats) -> Floats:

@@ -39,10 +39,18 @@ class Finding:
 
 def _of_view(view: View, found: Grains, analyzer: Analyzer, keep: Keep) -> Finding:
     height, width = view.picture.shape[:2]
-    return Finding(keep(analyzer.describe(view, found), view), view, (width * view.step, height * view.step))
+    return Finding(
+        keep(analyzer.describe(view, found), view), view, (width * view.step, height * view.step)
+    )
 
 
-def _of_stack(plane: Callable[[int], Picture], count: int, um_per_px: float | None, analyzer: Analyzer, keep: Keep) -> Finding:
+def _of_stack(
+    plane: Callable[[int], Picture],
+    count: int,
+    um_per_px: float | None,
+    analyzer: Analyzer,
+    keep: Keep,
+) -> Finding:
     """Grains are found once, on the fused picture, and each is cut from its sharpest plane."""
     fused = fuse(map(plane, range(count)))
     view = View(fused.picture, um_per_px)
@@ -78,25 +86,35 @@ def _of_scan(tiff: "Tiff", um_per_px: float | None, analyzer: Analyzer, keep: Ke
         if tiff.planes > 1:
             finding = _of_stack(band, tiff.planes, um_per_px, analyzer, keep)
         else:
-            finding = _of_view(view := View(band(0), um_per_px), analyzer.find(view), analyzer, keep)
+            finding = _of_view(
+                view := View(band(0), um_per_px), analyzer.find(view), analyzer, keep
+            )
             del view
         grains, picture = finding.grains.moved(0, top), finding.view.picture
         parts.append(grains[(grains.centres[:, 1] >= low) & (grains.centres[:, 1] < high)])
         if overview is None:
-            overview = np.zeros((int(tiff.height * zoom) + 1, int(tiff.width * zoom) + 1, *picture.shape[2:]), np.uint8)
+            overview = np.zeros(
+                (int(tiff.height * zoom) + 1, int(tiff.width * zoom) + 1, *picture.shape[2:]),
+                np.uint8,
+            )
         strip = overview[int(top * zoom) : int(bottom * zoom) + 1]
         strip[:] = resized(picture, *strip.shape[1::-1])
         del finding, picture  # before the next band is decoded
     assert overview is not None
     grains = distinct(Grains.joined(parts))
-    grains = replace(grains, boxes=_upright_boxes(grains.boxes, tiff.width, tiff.height, tiff.orientation))
+    grains = replace(
+        grains, boxes=_upright_boxes(grains.boxes, tiff.width, tiff.height, tiff.orientation)
+    )
     size = (tiff.height, tiff.width) if tiff.orientation >= 5 else (tiff.width, tiff.height)
     return Finding(grains, View(upright(overview, tiff.orientation), um_per_px), size)
 
 
 def own_crops(grains: Grains, _view: View) -> Grains:
     """Copies, so that the frame itself can be let go."""
-    return replace(grains, crops=None if grains.crops is None else column([crop.copy() for crop in grains.crops]))
+    return replace(
+        grains,
+        crops=None if grains.crops is None else column([crop.copy() for crop in grains.crops]),
+    )
 
 
 def analyzed(
@@ -114,13 +132,23 @@ def analyzed(
     """
     try:
         if lens:
-            return _of_view(view := lens.focused(read_samples(path)), analyzer.find(view), analyzer, keep)
+            return _of_view(
+                view := lens.focused(read_samples(path)), analyzer.find(view), analyzer, keep
+            )
         if stack and path.is_dir():
             files = find_pictures([path])
             white = white_level(read_samples(files[len(files) // 2]))
-            return _of_stack(lambda i: as_bytes(read_samples(files[i]), white), len(files), um_per_px, analyzer, keep)
+            return _of_stack(
+                lambda i: as_bytes(read_samples(files[i]), white),
+                len(files),
+                um_per_px,
+                analyzer,
+                keep,
+            )
         if not is_tiff(path):
-            return _of_view(view := View(read_picture(path), um_per_px), analyzer.find(view), analyzer, keep)
+            return _of_view(
+                view := View(read_picture(path), um_per_px), analyzer.find(view), analyzer, keep
+            )
         from edgepollen.optics.tiff import Tiff
 
         with Tiff(path) as tiff:
@@ -129,7 +157,18 @@ def analyzed(
                 return _of_scan(tiff, um_per_px, analyzer, keep)
             if tiff.planes > 1:
                 white = white_level(tiff.samples(tiff.planes // 2))
-                return _of_stack(lambda i: as_bytes(tiff.samples(i), white), tiff.planes, um_per_px, analyzer, keep)
-            return _of_view(view := View(as_bytes(tiff.samples()), um_per_px), analyzer.find(view), analyzer, keep)
+                return _of_stack(
+                    lambda i: as_bytes(tiff.samples(i), white),
+                    tiff.planes,
+                    um_per_px,
+                    analyzer,
+                    keep,
+                )
+            return _of_view(
+                view := View(as_bytes(tiff.samples()), um_per_px),
+                analyzer.find(view),
+                analyzer,
+                keep,
+            )
     except PictureError as error:
         raise error.of(path) from None

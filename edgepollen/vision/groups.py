@@ -26,5 +26,9 @@ def look_alikes(embeddings: Floats, origin: Floats, sizes: Floats) -> list[list[
         between[a] = between[:, a] = weight * between[a] + (1 - weight) * between[b]
         between[b] = between[:, b] = -np.inf
         groups[a], groups[b] = groups[a] + groups[b], []
-    ordered = [[group[i] for i in np.argsort(-alike[np.ix_(group, group)].sum(1))] for group in groups if group]
+    ordered = [
+        [group[i] for i in np.argsort(-alike[np.ix_(group, group)].sum(1))]
+        for group in groups
+        if group
+    ]
     return sorted(ordered, key=len, reverse=True)

@@ -54,7 +54,9 @@ class Head:
         off = (np.log(diameter_um)[:, None] - self.log_sizes[:, 0]) / self.log_sizes[:, 1]
         return np.asarray(np.maximum(np.nan_to_num(-0.5 * off**2), _WORST_SIZE_FIT))
 
-    def verdicts(self, likeness: Floats, size_fit: Floats, tilt: Floats | None = None) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
+    def verdicts(
+        self, likeness: Floats, size_fit: Floats, tilt: Floats | None = None
+    ) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
         """Each grain's best taxon, the chance that it is right, and whether the grain is known."""
         chances = softmax(likeness * self.sharpness + size_fit + (0 if tilt is None else tilt))
         best, each = chances.argmax(1), np.arange(len(chances))
@@ -64,7 +66,9 @@ class Head:
         return best, chances[each, best], known
 
 
-def fit_head(embeddings: Floats, taxa: NDArray[Any], diameter_um: Floats, count: int, origin: Floats) -> Head:
+def fit_head(
+    embeddings: Floats, taxa: NDArray[Any], diameter_um: Floats, count: int, origin: Floats
+) -> Head:
     """One row an embedding; `taxa` holds numbers under `count`. Unknown sizes are NaN.
 
     `origin` is the embedding of pollen in general. Likeness is seen from near there, so that a
@@ -85,7 +89,12 @@ def fit_head(embeddings: Floats, taxa: NDArray[Any], diameter_um: Floats, count:
         if len(sizes := np.log(diameter_um[(taxa == taxon) & (diameter_um > 0)])) >= 3:
             log_sizes[taxon] = np.median(sizes), np.hypot(sizes.std(), _SIZE_SPREAD)
     centre = (means.sum(0) + 4 * origin) / (count + 4)
-    head = Head(centre.astype(np.float32), (basis @ turns * np.sqrt(removed)).astype(np.float32), means, log_sizes)
+    head = Head(
+        centre.astype(np.float32),
+        (basis @ turns * np.sqrt(removed)).astype(np.float32),
+        means,
+        log_sizes,
+    )
     return replace(head, means=head.whitened(means))
 
 

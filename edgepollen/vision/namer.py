@@ -40,7 +40,12 @@ class Namer(Protocol):
     id: str
     taxa: tuple[Taxon, ...]
 
-    def name_all(self, crops: Sequence[Picture], diameter_um: Floats | None = None, tilt: Floats | None = None) -> list[Name]:
+    def name_all(
+        self,
+        crops: Sequence[Picture],
+        diameter_um: Floats | None = None,
+        tilt: Floats | None = None,
+    ) -> list[Name]:
         """One name for each crop of a single grain. `tilt` is added to each taxon's log odds."""
 
 
@@ -56,17 +61,34 @@ class PackNamer:
         first = self._backbone.embed(squares)
         likeness = head.likeness(first)
         _, confidence, _ = head.verdicts(likeness, size_fit)
-        doubtful = np.flatnonzero((confidence < _SURE) | (np.abs(likeness.max(1) - head.least_likeness) < 0.06))
-        more = [self._backbone.embed([squares[i] for i in doubtful], view) for view in _SECOND_VIEWS]
+        doubtful = np.flatnonzero(
+            (confidence < _SURE) | (np.abs(likeness.max(1) - head.least_likeness) < 0.06)
+        )
+        more = [
+            self._backbone.embed([squares[i] for i in doubtful], view) for view in _SECOND_VIEWS
+        ]
         likeness[doubtful] = head.likeness(unit(np.sum([first[doubtful], *more], axis=0)))
         return likeness
 
-    def name_all(self, crops: Sequence[Picture], diameter_um: Floats | None = None, tilt: Floats | None = None) -> list[Name]:
+    def name_all(
+        self,
+        crops: Sequence[Picture],
+        diameter_um: Floats | None = None,
+        tilt: Floats | None = None,
+    ) -> list[Name]:
         size_fit, names = self._head.size_fit(diameter_um, len(crops)), []
         for part in (np.s_[i : i + _CHUNK] for i in range(0, len(crops), _CHUNK)):
-            verdicts = self._head.verdicts(self.likeness(crops[part], size_fit[part]), size_fit[part], tilt)
+            verdicts = self._head.verdicts(
+                self.likeness(crops[part], size_fit[part]), size_fit[part], tilt
+            )
             for best, confidence, known in zip(*verdicts, strict=True):
-                names.append(Name(self.taxa[best].name if known else UNKNOWN, self.taxa[best].name, float(confidence)))
+                names.append(
+                    Name(
+                        self.taxa[best].name if known else UNKNOWN,
+                        self.taxa[best].name,
+                        float(confidence),
+                    )
+                )
         return names
 
 
@@ -74,9 +96,18 @@ class ClassifierNamer:
     """A network with its own classes. A grain is unknown when no class gets half of the chance."""
 
     def __init__(self, network: Network) -> None:
-        self.id, self.taxa, self._network = network.id, tuple(map(Taxon, network.about.names)), network
+        self.id, self.taxa, self._network = (
+            network.id,
+            tuple(map(Taxon, network.about.names)),
+            network,
+        )
 
-    def name_all(self, crops: Sequence[Picture], diameter_um: Floats | None = None, tilt: Floats | None = None) -> list[Name]:
+    def name_all(
+        self,
+        crops: Sequence[Picture],
+        diameter_um: Floats | None = None,
+        tilt: Floats | None = None,
+    ) -> list[Name]:
         names, side = [], self._network.side
         for crop in crops:
             logits = self._network.real(0, self._network(in_colour(resized(crop, side, side)))[0])
@@ -109,7 +140,9 @@ def load_namer(pack: Path | str, mode: Mode | None = None) -> Namer:
     loaded = Network(path, "classifier") if is_classifier(path) else load_pack(path)
     own = loaded.about.mode if isinstance(loaded, Network) else loaded.mode
     if mode and own != mode:
-        raise ModelError(f"{pack}: taught in {own} mode, so it cannot name grains in {mode} mode; teach one in that mode")
+        raise ModelError(
+            f"{pack}: taught in {own} mode, so it cannot name grains in {mode} mode; teach one in that mode"
+        )
     if isinstance(loaded, Network):
         return ClassifierNamer(loaded)
     backbone = Backbone(own)
@@ -117,8 +150,13 @@ def load_namer(pack: Path | str, mode: Mode | None = None) -> Namer:
         from .teaching import teach
 
         if not (examples := load_pack(path, examples=True).examples):
-            raise ModelError(f"{pack}: made for another backbone, and it has no examples to be fitted again from")
-        log.info("%s: fitting it to this release's backbone; `edgepollen teach --extend` saves that", pack)
+            raise ModelError(
+                f"{pack}: made for another backbone, and it has no examples to be fitted again from"
+            )
+        log.info(
+            "%s: fitting it to this release's backbone; `edgepollen teach --extend` saves that",
+            pack,
+        )
         loaded = teach(examples, {taxon.name: taxon for taxon in loaded.taxa}, backbone)[0]
     if len(loaded.head.centre) != len(backbone.origin):
         raise ModelError(f"{pack}: the pack is damaged")

@@ -39,6 +39,9 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     largest_px: Annotated[float, msgspec.Meta(ge=32)] = 112.0  # grain that one look can box
     min_score: float = 0.25
     uncut_boxes: bool = False  # it boxes the whole of a grain that the picture cuts
+    judge: Annotated[str, msgspec.Meta(pattern=r"^([\w-]+\.tflite)?$")] = (
+        ""  # a classifier beside this file
+    )
     origin: tuple[float, ...] = ()  # of a backbone: the mean embedding of many kinds of pollen
     sha256: str = ""  # of the file up to the archive
     length: int = 0  # of that part
@@ -88,7 +91,10 @@ class Network:
                 f"{path}: damaged, or not a model of edgepollen; "
                 "make one with `edgepollen-tools convert`"
             ) from None
-        if hashlib.sha256(memoryview(content)[: self.about.length]).hexdigest() != self.about.sha256:
+        if (
+            hashlib.sha256(memoryview(content)[: self.about.length]).hexdigest()
+            != self.about.sha256
+        ):
             raise ModelError(f"{path}: the model is damaged (wrong checksum); copy it again")
         if self.about.format != 1:
             raise ModelError(f"{path}: made by a newer edgepollen; upgrade this one")
@@ -103,7 +109,9 @@ class Network:
         entry = self.interpreter.get_input_details()[0]
         self._entry, self._shape = entry["index"], tuple(entry["shape"][1:])
         self.side = int(self._shape[0])
-        self._exits = [(d["index"], *d["quantization"]) for d in self.interpreter.get_output_details()]
+        self._exits = [
+            (d["index"], *d["quantization"]) for d in self.interpreter.get_output_details()
+        ]
 
     def __call__(self, picture: Picture) -> list[NDArray[Any]]:
         if picture.shape != self._shape:

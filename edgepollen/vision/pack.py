@@ -67,14 +67,26 @@ class Pack:
 def save_pack(pack: Pack, path: Path) -> None:
     """An older file stays until the new one is whole."""
     listed = [msgspec.structs.replace(example, jpeg=b"") for example in pack.examples]
-    index = _Index(1, pack.mode, pack.backbone, list(pack.taxa), pack.head.sharpness, pack.head.least_likeness, listed)
+    index = _Index(
+        1,
+        pack.mode,
+        pack.backbone,
+        list(pack.taxa),
+        pack.head.sharpness,
+        pack.head.least_likeness,
+        listed,
+    )
     part = path.with_name(f".{path.name}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(part, "w") as archive:
-            archive.writestr(zipfile.ZipInfo("pack.json"), msgspec.json.encode(index), zipfile.ZIP_DEFLATED)
+            archive.writestr(
+                zipfile.ZipInfo("pack.json"), msgspec.json.encode(index), zipfile.ZIP_DEFLATED
+            )
             for name in _ARRAYS:
-                archive.writestr(zipfile.ZipInfo(f"{name}.f16"), getattr(pack.head, name).astype("<f2").tobytes())
+                archive.writestr(
+                    zipfile.ZipInfo(f"{name}.f16"), getattr(pack.head, name).astype("<f2").tobytes()
+                )
             for number, example in enumerate(pack.examples):
                 archive.writestr(zipfile.ZipInfo(f"examples/{number}.jpg"), example.jpeg)
         with part.open("rb") as written:
@@ -95,7 +107,8 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
                 raise ModelError(f"{path}: made by a newer edgepollen; upgrade this one")
             index = msgspec.json.decode(text, type=_Index)
             centre, directions, means, log_sizes = (
-                np.frombuffer(member(archive, f"{name}.f16", 20_000_000), "<f2").astype(np.float32) for name in _ARRAYS
+                np.frombuffer(member(archive, f"{name}.f16", 20_000_000), "<f2").astype(np.float32)
+                for name in _ARRAYS
             )
             if examples and sum(info.file_size for info in archive.infolist()) > 10**9:
                 raise ValueError
@@ -104,10 +117,16 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
                 for number, example in enumerate(index.examples if examples else ())
             ]
         count, width = len(index.taxa), len(centre)
-        shaped = directions.reshape(width, -1), means.reshape(count, width), log_sizes.reshape(count, 2)
+        shaped = (
+            directions.reshape(width, -1),
+            means.reshape(count, width),
+            log_sizes.reshape(count, 2),
+        )
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror or 'the pack is damaged'}") from None
     except BAD_ARCHIVE:
-        raise ModelError(f"{path}: damaged, or not a taxon pack; make one with `edgepollen teach`") from None
+        raise ModelError(
+            f"{path}: damaged, or not a taxon pack; make one with `edgepollen teach`"
+        ) from None
     head = Head(centre, *shaped, index.sharpness, index.least_likeness)
     return Pack(index.mode, index.backbone, tuple(index.taxa), head, tuple(kept))

@@ -22,9 +22,13 @@ def rejections(grains: Grains, limits: Filter) -> NDArray[Any]:
     assert grains.crops is not None
     reasons = np.full(len(grains), "", object)
     least = _DEFAULT_SOLIDITY if limits.min_solidity is None else limits.min_solidity
-    tested = np.flatnonzero(grains.scores < (_DOUBTFUL_SCORE if limits.min_solidity is None else 2 * (least > 0)))
+    tested = np.flatnonzero(
+        grains.scores < (_DOUBTFUL_SCORE if limits.min_solidity is None else 2 * (least > 0))
+    )
     ragged = [solidity(outline) < least for outline in outlines(list(grains.crops[tested]))]
     reasons[tested[np.array(ragged, bool)]] = "solidity"
     if grains.diameter_um is not None:
-        reasons[(grains.diameter_um < limits.min_um) | (grains.diameter_um > limits.max_um)] = "size"
+        reasons[(grains.diameter_um < limits.min_um) | (grains.diameter_um > limits.max_um)] = (
+            "size"
+        )
     return reasons

@@ -16,7 +16,13 @@ _REACH = 0.68  # of the crop's side, from its middle: nearly into its corners
 _JUMPS = np.arange(-4, 5)  # steps that the outline may move from one ray to the next
 _ANGLES = np.arange(_RAYS) * 2 * np.pi / _RAYS
 _DIRECTIONS = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
-_SIZE_CLASSES = ((9.5, "very small"), (25.5, "small"), (50.5, "medium"), (100.5, "large"), (np.inf, "very large"))
+_SIZE_CLASSES = (
+    (9.5, "very small"),
+    (25.5, "small"),
+    (50.5, "medium"),
+    (100.5, "large"),
+    (np.inf, "very large"),
+)
 
 
 @functools.cache
@@ -46,7 +52,9 @@ def outlines(crops: Sequence[Picture]) -> Floats:
     typical = np.percentile(polar[::4, : _STEPS * 3 // 5 : 2], 70, axis=(0, 1)).astype(np.float32)
     inside = np.minimum(polar / (typical + 1e-3), 1)
     outward = np.pad(inside, ((0, 0), (1, 1), (0, 0)))
-    gain = np.cumsum(np.maximum(inside - 0.45, -0.25), axis=1) * 0.5 + 2 * (outward[:, :-2] - outward[:, 2:])
+    gain = np.cumsum(np.maximum(inside - 0.45, -0.25), axis=1) * 0.5 + 2 * (
+        outward[:, :-2] - outward[:, 2:]
+    )
     gain[:, : _STEPS // 5] = -1e3
 
     rays = np.arange(-_RAYS // 4, _RAYS * 5 // 4) % _RAYS  # past both ends, so that the line closes
@@ -68,7 +76,9 @@ def outlines(crops: Sequence[Picture]) -> Floats:
     falls = np.maximum(-np.diff(inside[np.arange(_RAYS)[:, None, None], near, each[:, None]]), 0)
     radii = steps + falls @ np.arange(-1.5, 3) / (falls.sum(2) + 0.02)
     points = 0.5 + radii.T[..., None] * _DIRECTIONS * _REACH / _STEPS
-    return np.asarray(points * np.array([crop.shape[1::-1] for crop in crops])[:, None], np.float32)
+    return np.ascontiguousarray(
+        points * np.array([crop.shape[1::-1] for crop in crops])[:, None], np.float32
+    )
 
 
 def solidity(outline: Floats) -> float:
@@ -113,12 +123,21 @@ def shape_of(outline: Floats, um_per_px: float | None = None) -> Shape:
     if not um_per_px:
         return Shape(*plain)
     size_class = next(name for below, name in _SIZE_CLASSES if major * um_per_px < below)
-    return Shape(*plain, area * um_per_px**2, perimeter * um_per_px, major * um_per_px, minor * um_per_px, size_class)
+    return Shape(
+        *plain,
+        area * um_per_px**2,
+        perimeter * um_per_px,
+        major * um_per_px,
+        minor * um_per_px,
+        size_class,
+    )
 
 
 def with_shapes(grains: Grains, um_per_px: float | None = None, step: int = 1) -> Grains:
     """The grains that an `Analyzer` found, with the column `shapes`. `step` is that of the `View`."""
     assert grains.crops is not None
     batches = (outlines(list(grains.crops[i : i + 256])) for i in range(0, len(grains), 256))
-    shapes = [shape_of(line * step, um_per_px and um_per_px / step) for batch in batches for line in batch]
+    shapes = [
+        shape_of(line * step, um_per_px and um_per_px / step) for batch in batches for line in batch
+    ]
     return replace(grains, shapes=column(shapes))

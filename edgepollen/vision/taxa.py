@@ -9,7 +9,19 @@ from edgepollen.config import read_toml
 from edgepollen.errors import SettingError
 from edgepollen.records import Taxon
 
-_NOT_POLLEN = ("droplet", "droplets", "dust", "spore", "spores", "debris", "bubble", "bubbles", "fibre", "fibres", "not pollen")
+_NOT_POLLEN = (
+    "droplet",
+    "droplets",
+    "dust",
+    "spore",
+    "spores",
+    "debris",
+    "bubble",
+    "bubbles",
+    "fibre",
+    "fibres",
+    "not pollen",
+)
 
 
 def plain_taxon(name: str) -> Taxon:
@@ -30,7 +42,9 @@ def read_taxa(path: Path) -> dict[str, Taxon]:
         try:
             if not isinstance(table, dict) or table.keys() - set(Taxon.__struct_fields__[1:]):
                 raise ValueError("give only display, group, nectar and pollen")
-            taxa[name] = msgspec.convert({"name": name, "pollen": plain_taxon(name).pollen} | table, Taxon)
+            taxa[name] = msgspec.convert(
+                {"name": name, "pollen": plain_taxon(name).pollen} | table, Taxon
+            )
         except ValueError as error:
             raise SettingError(f"{path}: [{key}]: {error}") from None
     return taxa

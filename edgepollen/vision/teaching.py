@@ -60,15 +60,25 @@ def squares_of(examples: Iterable[Example], backbone: Backbone) -> list[Picture]
 def _checked_names(examples: Sequence[Example]) -> list[str]:
     counts = Counter(example.taxon for example in examples)
     if not counts or len(examples) > MOST_EXAMPLES or len(counts) > MOST_TAXA:
-        raise SettingError(f"a pack takes 1 to {MOST_TAXA} taxa and up to {MOST_EXAMPLES} examples; here are {len(counts)} and {len(examples)}")
+        raise SettingError(
+            f"a pack takes 1 to {MOST_TAXA} taxa and up to {MOST_EXAMPLES} examples; here are {len(counts)} and {len(examples)}"
+        )
     if reserved := [name for name in counts if name.casefold() in (UNKNOWN, "total", "date")]:
-        raise SettingError(f"{reserved[0]!r} cannot name a taxon, since counts use that word; rename or remove it")
-    if few := [f"{name} has {count}" for name, count in sorted(counts.items()) if count < FEWEST_EXAMPLES]:
-        raise SettingError(f"each taxon needs {FEWEST_EXAMPLES} different examples, but {', '.join(few)}")
+        raise SettingError(
+            f"{reserved[0]!r} cannot name a taxon, since counts use that word; rename or remove it"
+        )
+    if few := [
+        f"{name} has {count}" for name, count in sorted(counts.items()) if count < FEWEST_EXAMPLES
+    ]:
+        raise SettingError(
+            f"each taxon needs {FEWEST_EXAMPLES} different examples, but {', '.join(few)}"
+        )
     return sorted(counts)
 
 
-def teach(examples: Sequence[Example], described: Mapping[str, Taxon], backbone: Backbone) -> tuple[Pack, Report]:
+def teach(
+    examples: Sequence[Example], described: Mapping[str, Taxon], backbone: Backbone
+) -> tuple[Pack, Report]:
     """A picture given twice counts once, under its last name."""
     examples = list({example.jpeg: example for example in examples}.values())
     names = _checked_names(examples)
@@ -76,11 +86,19 @@ def teach(examples: Sequence[Example], described: Mapping[str, Taxon], backbone:
     sizes = np.array([example.diameter_um or np.nan for example in examples], np.float32)
     views = _VIEWS[: int(np.clip(round(_ROWS_WANTED / len(examples)), 1, 8))]
     chunks = (squares_of(examples[i : i + 256], backbone) for i in range(0, len(examples), 256))
-    embeddings = np.concatenate([np.stack([backbone.embed(chunk, v) for v in views], 1) for chunk in chunks])
+    embeddings = np.concatenate(
+        [np.stack([backbone.embed(chunk, v) for v in views], 1) for chunk in chunks]
+    )
 
     def fitted(rows: Floats) -> Head:
         flat = embeddings[rows].reshape(-1, embeddings.shape[2])
-        return fit_head(flat, taxa[rows].repeat(len(views)), sizes[rows].repeat(len(views)), len(names), backbone.origin)
+        return fit_head(
+            flat,
+            taxa[rows].repeat(len(views)),
+            sizes[rows].repeat(len(views)),
+            len(names),
+            backbone.origin,
+        )
 
     fold = np.empty(len(taxa), int)
     fold[np.argsort(taxa, kind="stable")] = np.arange(len(taxa)) % _FOLDS
@@ -95,12 +113,21 @@ def teach(examples: Sequence[Example], described: Mapping[str, Taxon], backbone:
     wrong = np.flatnonzero(best != taxa)
     confused = Counter((names[taxa[i]], names[best[i]]) for i in wrong)
     odd = np.flatnonzero(likeness.max(1) < 0.6 * head.least_likeness)
-    suspects = {i: UNKNOWN for i in odd} | {i: names[best[i]] for i in wrong if confidence[i] > 0.7}
+    suspects = dict.fromkeys(odd, UNKNOWN) | {i: names[best[i]] for i in wrong if confidence[i] > 0.7}
     report = Report(
         dict(sorted(Counter(example.taxon for example in examples).items())),
         round(1 - len(wrong) / len(taxa), 4),
         [(*pair, count) for pair, count in confused.most_common()],
-        [Suspect(examples[i].source, examples[i].taxon, like) for i, like in sorted(suspects.items())],
+        [
+            Suspect(examples[i].source, examples[i].taxon, like)
+            for i, like in sorted(suspects.items())
+        ],
     )
-    pack = Pack(backbone.mode, backbone.id, tuple(described.get(n, Taxon(n)) for n in names), head, tuple(examples))
+    pack = Pack(
+        backbone.mode,
+        backbone.id,
+        tuple(described.get(n, Taxon(n)) for n in names),
+        head,
+        tuple(examples),
+    )
     return pack, report

@@ -21,14 +21,24 @@ MOST_SERIES = len(_COLOURS)
 
 
 def _drawn(chart: pygal.Bar) -> Markup:
-    return Markup(chart.render(is_unicode=True))  # pygal builds it as an XML tree, so text is escaped
+    return Markup(
+        chart.render(is_unicode=True)
+    )  # pygal builds it as an XML tree, so text is escaped
 
 
-def over_time(labels: Sequence[str], series: Mapping[str, Sequence[float | None]], totals: Sequence[float | None], unit: str) -> Markup:
+def over_time(
+    labels: Sequence[str],
+    series: Mapping[str, Sequence[float | None]],
+    totals: Sequence[float | None],
+    unit: str,
+) -> Markup:
     """Stacked bars, with the lesser taxa joined. A gap is a grey band, unlike a zero."""
     ranked = sorted(series, key=lambda name: -sum(filter(None, series[name])))
     shown = {name: series[name] for name in ranked[: MOST_SERIES - 1] if any(series[name])}
-    rest = [total and max(total - sum(s[i] or 0 for s in shown.values()), 0) for i, total in enumerate(totals)]
+    rest = [
+        total and max(total - sum(s[i] or 0 for s in shown.values()), 0)
+        for i, total in enumerate(totals)
+    ]
     if not shown or any(value and value > 0.5 for value in rest):
         shown["others" if shown else "all grains"] = rest
     top = max([1.0, *filter(None, totals)]) * 1.05
@@ -53,7 +63,11 @@ def over_time(labels: Sequence[str], series: Mapping[str, Sequence[float | None]
     for name, values in shown.items():
         chart.add(name, list(values))
     if None in totals:
-        chart.add("no measurement", [top if total is None else None for total in totals], formatter=lambda _: "gap")
+        chart.add(
+            "no measurement",
+            [top if total is None else None for total in totals],
+            formatter=lambda _: "gap",
+        )
     return _drawn(chart)
 
 

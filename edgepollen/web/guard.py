@@ -32,7 +32,11 @@ def guard(app: Flask, password: str | None) -> None:
             given = request.authorization and request.authorization.password
             if not hmac.compare_digest((given or "").encode(), password.encode()):
                 guesses.extend([time.monotonic()] * bool(given))
-                return Response("Give the password, with any user name.", 401, {"WWW-Authenticate": 'Basic realm="edgepollen", charset="UTF-8"'})
+                return Response(
+                    "Give the password, with any user name.",
+                    401,
+                    {"WWW-Authenticate": 'Basic realm="edgepollen", charset="UTF-8"'},
+                )
         elif not is_loopback(urllib.parse.urlsplit(f"//{request.host}").hostname or ""):
             # Another site's name may be made to point at this computer (DNS rebinding).
             abort(403, "Open the dashboard as localhost, or give it a password.")

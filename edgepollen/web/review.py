@@ -32,7 +32,9 @@ _embedded: OrderedDict[bytes, Floats] = OrderedDict()
 
 class _Naming(msgspec.Struct):
     label: Label
-    grains: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**62)]], msgspec.Meta(max_length=5000)] = []
+    grains: Annotated[
+        list[Annotated[int, msgspec.Meta(ge=0, lt=2**62)]], msgspec.Meta(max_length=5000)
+    ] = []
 
 
 class _Describing(msgspec.Struct):
@@ -53,7 +55,9 @@ def _taxon_named(typed: str) -> str:
     """The taxon that has this name or display name in any case, or else a new one."""
     corrections, name = Corrections(g.database), same_name(typed)
     if name.casefold() in ("", UNKNOWN, "total", "date"):
-        raise SettingError("Type the plant's name first." if not name else f"{name} cannot name a taxon.")
+        raise SettingError(
+            "Type the plant's name first." if not name else f"{name} cannot name a taxon."
+        )
     for taxon in corrections.taxa().values():
         if name.casefold() in (taxon.name.casefold(), taxon.display.casefold()):
             return taxon.name
@@ -65,7 +69,11 @@ def _taxon_named(typed: str) -> str:
 def groups() -> str:
     gallery = Gallery(g.database)
     unnamed = "label IS NULL AND rejected = '' AND coalesce(taxon, 'unknown') = 'unknown'"
-    rows = gallery.grains(f"WHERE {unnamed} AND grain < ? ORDER BY grain DESC LIMIT ?", number_argument("before", 2**62), PAGE)
+    rows = gallery.grains(
+        f"WHERE {unnamed} AND grain < ? ORDER BY grain DESC LIMIT ?",
+        number_argument("before", 2**62),
+        PAGE,
+    )
     seen = [(grain, jpeg) for grain in rows if (jpeg := gallery.crop(grain))]
     with _heavy:
         backbone = Backbone(Logbook(g.database).site.mode)
@@ -78,9 +86,16 @@ def groups() -> str:
         while len(_embedded) > 4 * PAGE:
             _embedded.popitem(last=False)
     sizes = np.array([max(r["x1"] - r["x0"], r["y1"] - r["y0"], 1) for r, _ in seen])
-    found = [[seen[i][0] for i in group] for group in look_alikes(embeddings, backbone.origin, sizes)]
+    found = [
+        [seen[i][0] for i in group] for group in look_alikes(embeddings, backbone.origin, sizes)
+    ]
     odd = [grain for group in found if len(group) < 3 for grain in group]
-    return render_template("review.html", groups=[group for group in found if len(group) >= 3], odd=odd, before=rows[-1]["grain"] if len(seen) == PAGE else None)
+    return render_template(
+        "review.html",
+        groups=[group for group in found if len(group) >= 3],
+        odd=odd,
+        before=rows[-1]["grain"] if len(seen) == PAGE else None,
+    )
 
 
 @review.post("/label")
@@ -101,8 +116,18 @@ def undo() -> dict[str, str]:
 
 @review.get("/teach")
 def teaching() -> str:
-    labelled = dict(map(tuple, g.database.rows("SELECT label, count(*) FROM grains WHERE label IS NOT NULL GROUP BY label")))
-    notes = {key: g.database.note(key, kind) for key, kind in (("taught", Taught), ("reference", Reference), ("report", Any))}
+    labelled = dict(
+        map(
+            tuple,
+            g.database.rows(
+                "SELECT label, count(*) FROM grains WHERE label IS NOT NULL GROUP BY label"
+            ),
+        )
+    )
+    notes = {
+        key: g.database.note(key, kind)
+        for key, kind in (("taught", Taught), ("reference", Reference), ("report", Any))
+    }
     return render_template("teach.html", labelled=labelled, not_pollen=NOT_POLLEN, **notes)
 
 
@@ -119,14 +144,24 @@ def teach() -> dict[str, str]:
 def taught_pack() -> Any:
     if not (taught := g.database.note("taught", Taught)):
         abort(404, "Nothing has been taught here yet.")
-    return send_file((g.database.folder / taught.file).absolute(), as_attachment=True, download_name="taught.pack")
+    return send_file(
+        (g.database.folder / taught.file).absolute(),
+        as_attachment=True,
+        download_name="taught.pack",
+    )
 
 
 @review.post("/taxon")
 def describe() -> dict[str, str]:
     said = _body(_Describing)
     nectar = {"nectar": True, "no nectar": False}.get(said.kind)
-    taxon = Taxon(_taxon_named(said.name), said.display.strip(), said.group or None, nectar, said.kind != "not pollen")
+    taxon = Taxon(
+        _taxon_named(said.name),
+        said.display.strip(),
+        said.group or None,
+        nectar,
+        said.kind != "not pollen",
+    )
     Corrections(g.database).describe(taxon)
     return {"message": "Saved. Teach again to put it into the pack."}
 

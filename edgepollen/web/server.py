@@ -41,7 +41,11 @@ def create_app(folder: Path, password: str | None = None) -> Flask:
     @app.errorhandler(EdgepollenError)
     @app.errorhandler(HTTPException)
     def explain(error: Any) -> Response:
-        return Response(getattr(error, "description", str(error)), getattr(error, "code", 400), mimetype="text/plain")
+        return Response(
+            getattr(error, "description", str(error)),
+            getattr(error, "code", 400),
+            mimetype="text/plain",
+        )
 
     return app
 
@@ -50,15 +54,23 @@ def create_app(folder: Path, password: str | None = None) -> Flask:
 def serving(folder: Path, settings: WebSettings, *, optional: bool = False) -> Iterator[str | None]:
     """Yields the address. If `optional`, a port that is taken is only logged."""
     if not is_loopback(settings.host) and not settings.password:
-        raise SettingError(f"the dashboard listens on {settings.host} only with a password; set web.password, or EDGEPOLLEN_WEB_PASSWORD for `serve`")
+        raise SettingError(
+            f"the dashboard listens on {settings.host} only with a password; set web.password, or EDGEPOLLEN_WEB_PASSWORD for `serve`"
+        )
     logging.getLogger("waitress").setLevel(logging.ERROR)
     host = "127.0.0.1" if settings.host == "localhost" else settings.host
     try:
         server: Any = waitress.create_server(
-            create_app(folder, settings.password), host=host, port=settings.port, threads=3, max_request_body_size=_MOST_REQUEST_BYTES
+            create_app(folder, settings.password),
+            host=host,
+            port=settings.port,
+            threads=3,
+            max_request_body_size=_MOST_REQUEST_BYTES,
         )
     except (OSError, ValueError) as error:
-        message = f"the dashboard cannot listen on {host}:{settings.port} ({error}); choose another port"
+        message = (
+            f"the dashboard cannot listen on {host}:{settings.port} ({error}); choose another port"
+        )
         if not optional:
             raise SettingError(message) from None
         log.error("%s", message)

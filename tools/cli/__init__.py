@@ -8,8 +8,14 @@ from edgepollen.cli import Commands
 def main() -> None:
     """`edgepollen-tools`."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    commands = Commands(__name__, "train convert evaluate bench classical", help="Train, convert, score and time edgepollen's models.")
+    commands = Commands(
+        __name__,
+        "train convert evaluate bench classical",
+        help="Train, convert, score and time edgepollen's models.",
+    )
     try:
         commands(prog_name="edgepollen-tools")
     except ModuleNotFoundError as error:
-        raise SystemExit(f"Error: {error.name} is missing; install the tools with: pip install '.[tools]'") from None
+        raise SystemExit(
+            f"Error: {error.name} is missing; install the tools with: pip install '.[tools]'"
+        ) from None

@@ -22,7 +22,13 @@ from ..evaluate.detection import detections, score_detections
 from .report import report
 
 _DATA = click.Path(path_type=Path, exists=True, file_okay=False)
-_folds_option = click.option("--fold", "folds", type=click.IntRange(0), multiple=True, help="Only the crops of this fold of folds.csv.")
+_folds_option = click.option(
+    "--fold",
+    "folds",
+    type=click.IntRange(0),
+    multiple=True,
+    help="Only the crops of this fold of folds.csv.",
+)
 
 
 @click.group()
@@ -36,12 +42,26 @@ def evaluate() -> None:
 @scale_option
 @click.option("--inner", is_flag=True, help="Leave out grains that the frame cuts.")
 @json_option
-def frames(folders: tuple[Path, ...], detector: Path | None, um_per_px: float | None, inner: bool, as_json: bool) -> None:
+def frames(
+    folders: tuple[Path, ...],
+    detector: Path | None,
+    um_per_px: float | None,
+    inner: bool,
+    as_json: bool,
+) -> None:
     """mAP50, precision, recall and count error on frames with YOLO labels."""
-    analyzer, labelled = Analyzer(detector=detector), [frame for folder in folders for frame in read_frames(folder)]
-    found = [detections(analyzer, View(frame.picture, um_per_px)) for frame in with_progress(labelled, len(labelled))]
+    analyzer, labelled = (
+        Analyzer(detector=detector),
+        [frame for folder in folders for frame in read_frames(folder)],
+    )
+    found = [
+        detections(analyzer, View(frame.picture, um_per_px))
+        for frame in with_progress(labelled, len(labelled))
+    ]
     about = analyzer.detector.about
-    report(vars(score_detections(found, labelled, about.min_score, about.names, inner=inner)), as_json)
+    report(
+        vars(score_detections(found, labelled, about.min_score, about.names, inner=inner)), as_json
+    )
 
 
 @evaluate.command()
@@ -51,7 +71,14 @@ def frames(folders: tuple[Path, ...], detector: Path | None, um_per_px: float | 
 @click.option("--grey", is_flag=True, help="Take the colour out first.")
 @click.option("--confusion", type=FILE, help="Draw the confusion matrix into this PNG.")
 @json_option
-def crops(folder: Path, taxa: str, folds: tuple[int, ...], grey: bool, confusion: Path | None, as_json: bool) -> None:
+def crops(
+    folder: Path,
+    taxa: str,
+    folds: tuple[int, ...],
+    grey: bool,
+    confusion: Path | None,
+    as_json: bool,
+) -> None:
     """Accuracy and F1 by taxon on crops in one sub-folder a taxon."""
     from ..evaluate.naming import draw_confusion, score_names
 
@@ -73,7 +100,10 @@ def teaching(data: Path, folds: tuple[int, ...], as_json: bool) -> None:
     from ..evaluate.teaching import teaching_trials
 
     for trial, scores in teaching_trials(data, folds or TEST_FOLDS):
-        report({"trial": trial} | {key: value for key, value in vars(scores).items() if key != "f1"}, as_json)
+        report(
+            {"trial": trial} | {key: value for key, value in vars(scores).items() if key != "f1"},
+            as_json,
+        )
 
 
 @evaluate.command()
@@ -89,11 +119,22 @@ def tapes(data: Path, folds: tuple[int, ...], tapes: int, names: bool, as_json: 
     analyzer, folds = Analyzer(mode="hologram"), folds or TEST_FOLDS
     for sensor, rig in SENSORS.items():
         if not names:
-            report({"sensor": sensor} | vars(score_counting(data, rig, folds, tapes, analyzer)), as_json)
+            report(
+                {"sensor": sensor} | vars(score_counting(data, rig, folds, tapes, analyzer)),
+                as_json,
+            )
             continue
         for state, share in (("mounted", 0.0), ("dry", 1.0)):
             scores = score_naming(data, replace(rig, dry_share=share), folds, analyzer)
-            report({"sensor": sensor, "grains": state, "crops": scores.crops, "accuracy": scores.accuracy}, as_json)
+            report(
+                {
+                    "sensor": sensor,
+                    "grains": state,
+                    "crops": scores.crops,
+                    "accuracy": scores.accuracy,
+                },
+                as_json,
+            )
 
 
 @evaluate.command()
@@ -102,7 +143,13 @@ def tapes(data: Path, folds: tuple[int, ...], tapes: int, names: bool, as_json: 
 @click.option("--pixel-um", type=float, default=1.4, show_default=True)
 @click.option("--z-range-mm", type=float, nargs=2, default=(0.4, 8.0), show_default=True)
 @json_option
-def focus(folder: Path, wavelength_nm: float, pixel_um: float, z_range_mm: tuple[float, float], as_json: bool) -> None:
+def focus(
+    folder: Path,
+    wavelength_nm: float,
+    pixel_um: float,
+    z_range_mm: tuple[float, float],
+    as_json: bool,
+) -> None:
     """Autofocus on holograms whose focus_mm stands in FOLDER/focus.csv."""
     lens, missed = HologramLens(Optics(wavelength_nm, pixel_um), z_range_mm=z_range_mm), {}
     rows = list(csv.DictReader((folder / "focus.csv").read_text("utf-8-sig").splitlines()))
@@ -113,4 +160,7 @@ def focus(folder: Path, wavelength_nm: float, pixel_um: float, z_range_mm: tuple
             z_mm = 0.0
         if abs(z_mm / float(row["focus_mm"]) - 1) > 0.1:
             missed[row["file"]] = f"{z_mm:.2f} for {row['focus_mm']}"
-    report({"holograms": len(rows), "within_10_percent": len(rows) - len(missed), "missed": missed}, as_json)
+    report(
+        {"holograms": len(rows), "within_10_percent": len(rows) - len(missed), "missed": missed},
+        as_json,
+    )

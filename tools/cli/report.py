@@ -11,7 +11,14 @@ def report(figures: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         return emit(figures)
     shown = {
-        key: (", ".join(f"{k} {v}" for k, v in value.items()) or "none") if isinstance(value, dict) else value
+        key: (", ".join(f"{k} {v}" for k, v in value.items()) or "none")
+        if isinstance(value, dict)
+        else value
         for key, value in figures.items()
     }
-    return table((), ((key.replace("_", " "), "–" if v is None else str(v)) for key, v in shown.items()), disable_numparse=True, maxcolwidths=[None, 90])
+    return table(
+        (),
+        ((key.replace("_", " "), "–" if v is None else str(v)) for key, v in shown.items()),
+        disable_numparse=True,
+        maxcolwidths=[None, 90],
+    )

@@ -11,21 +11,63 @@ from edgepollen.records import Mode
 
 from .report import report
 
-_STEPS = {"detector-optical": 12_000, "detector-hologram": 4500, "backbone-optical": 4200, "backbone-hologram": 3000}
+_STEPS = {
+    "detector-optical": 12_000,
+    "detector-hologram": 4500,
+    "backbone-optical": 4200,
+    "backbone-hologram": 3000,
+}
 
 
 @click.command()
 @click.argument("model", type=click.Choice([*_STEPS, "cerrado"]))
-@click.option("--data", type=click.Path(path_type=Path, exists=True, file_okay=False), required=True, help="The folder of data sets; see docs/training.md.")
+@click.option(
+    "--data",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    required=True,
+    help="The folder of data sets; see docs/training.md.",
+)
 @click.option("--out", type=FOLDER, default="models", show_default=True)
-@click.option("--work", type=FOLDER, default="runs", show_default=True, help="For checkpoints; a run resumes from them.")
+@click.option(
+    "--work",
+    type=FOLDER,
+    default="runs",
+    show_default=True,
+    help="For checkpoints; a run resumes from them.",
+)
 @click.option("--steps", type=click.IntRange(2), help="[default: as shipped]")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--width", type=Number(0.0625, 1.25), default=0.125, show_default=True, help="Of the detector; YOLOv8n has 0.25.")
-@click.option("--architecture", default="mobilenetv3_large_100.ra_in1k", show_default=True, help="Of the backbone, by timm's name.")
-@click.option("--start-from", type=FILE, help="detector-hologram: the optical detector's .pt.  [default: trained first]")
+@click.option(
+    "--width",
+    type=Number(0.0625, 1.25),
+    default=0.125,
+    show_default=True,
+    help="Of the detector; YOLOv8n has 0.25.",
+)
+@click.option(
+    "--architecture",
+    default="mobilenetv3_large_100.ra_in1k",
+    show_default=True,
+    help="Of the backbone, by timm's name.",
+)
+@click.option(
+    "--start-from",
+    type=FILE,
+    help="detector-hologram: the optical detector's .pt.  [default: trained first]",
+)
 @json_option
-def train(model: str, data: Path, out: Path, work: Path, steps: int | None, seed: int, width: float, architecture: str, start_from: Path | None, as_json: bool) -> None:
+def train(
+    model: str,
+    data: Path,
+    out: Path,
+    work: Path,
+    steps: int | None,
+    seed: int,
+    width: float,
+    architecture: str,
+    start_from: Path | None,
+    as_json: bool,
+) -> None:
     """Rebuild a shipped model: train, quantize and write it."""
     import timm
 
@@ -34,7 +76,9 @@ def train(model: str, data: Path, out: Path, work: Path, steps: int | None, seed
     from ..train import backbone, detector, holograms, recipes
 
     if model == "cerrado":
-        recipes.ship_cerrado(data, Backbone("optical", out / "backbone-optical.tflite"), out / "cerrado.pack")
+        recipes.ship_cerrado(
+            data, Backbone("optical", out / "backbone-optical.tflite"), out / "cerrado.pack"
+        )
         return report({"file": out / "cerrado.pack"}, as_json)
     if not timm.is_model(architecture):
         raise SettingError(f"timm has no model {architecture}")
@@ -42,16 +86,29 @@ def train(model: str, data: Path, out: Path, work: Path, steps: int | None, seed
 
     def run(name: str, count: int) -> Path:
         """Runs that differ in a setting never share checkpoints."""
-        return work / f"{name}-{width if name.startswith('detector') else architecture}-{count}-{seed}"
+        return (
+            work / f"{name}-{width if name.startswith('detector') else architecture}-{count}-{seed}"
+        )
 
     count = steps or _STEPS[model]
     if model.startswith("backbone"):
-        trainer = holograms.train_hologram_backbone if mode == "hologram" else backbone.train_optical_backbone
-        checkpoint, ship = trainer(data, run(model, count), architecture, count, seed), recipes.ship_backbone
+        trainer = (
+            holograms.train_hologram_backbone
+            if mode == "hologram"
+            else backbone.train_optical_backbone
+        )
+        checkpoint, ship = (
+            trainer(data, run(model, count), architecture, count, seed),
+            recipes.ship_backbone,
+        )
     else:
         first = steps or _STEPS["detector-optical"]
-        checkpoint = start_from or detector.train_optical_detector(data, run("detector-optical", first), width, first, seed)
+        checkpoint = start_from or detector.train_optical_detector(
+            data, run("detector-optical", first), width, first, seed
+        )
         if mode == "hologram":
-            checkpoint = holograms.train_hologram_detector(data, run(model, count), checkpoint, count, seed)
+            checkpoint = holograms.train_hologram_detector(
+                data, run(model, count), checkpoint, count, seed
+            )
         ship = recipes.ship_detector
     return report(vars(ship(mode, checkpoint, data, out / f"{model}.tflite", seed)), as_json)

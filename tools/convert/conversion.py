@@ -70,7 +70,9 @@ class FloatNetwork(Network):
 def outside_xnnpack(network: Network) -> dict[str, int]:
     """The operators that LiteRT runs itself, found by following the data around the delegate."""
     operators = network.interpreter._get_ops_details()
-    maker = {int(tensor): op for op in operators for tensor in op["outputs"]}  # a delegate comes last
+    maker = {
+        int(tensor): op for op in operators for tensor in op["outputs"]
+    }  # a delegate comes last
     waiting, run = [d["index"] for d in network.interpreter.get_output_details()], {}
     while waiting:
         if (op := maker.get(int(waiting.pop()))) and op["index"] not in run:
@@ -88,12 +90,23 @@ def _split(items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     return _spread(items[::2], CALIBRATION), _spread(items[1::2] or items, _MOST_CHECKED)
 
 
-def _written(content: bytes, out: Path, measure: str, count: int, in_float: float, score: Callable[[Network], float]) -> Conversion:
+def _written(
+    content: bytes,
+    out: Path,
+    measure: str,
+    count: int,
+    in_float: float,
+    score: Callable[[Network], float],
+) -> Conversion:
     with tempfile.TemporaryDirectory() as folder:
         (trial := Path(folder, out.name)).write_bytes(content)
         network = Network(trial, "detector", "backbone", "classifier")
-    if floats := [t["index"] for t in network.interpreter.get_tensor_details() if t["dtype"] == np.float32]:
-        raise ModelError(f"{len(floats)} tensors stayed float: the model has a layer with no int8 form")
+    if floats := [
+        t["index"] for t in network.interpreter.get_tensor_details() if t["dtype"] == np.float32
+    ]:
+        raise ModelError(
+            f"{len(floats)} tensors stayed float: the model has a layer with no int8 form"
+        )
     left, blank = outside_xnnpack(network), np.zeros((network.side, network.side, 3), np.uint8)
     times = []
     for _ in range(9):
@@ -107,14 +120,23 @@ def _written(content: bytes, out: Path, measure: str, count: int, in_float: floa
         )
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(content)
-    figures = round(in_float, 4), round(in_int8, 4), round(len(content) / 1e6, 2), round(float(np.median(times)) * 1000, 2)
+    figures = (
+        round(in_float, 4),
+        round(in_int8, 4),
+        round(len(content) / 1e6, 2),
+        round(float(np.median(times)) * 1000, 2),
+    )
     return Conversion(out, network.about.kind, measure, count, *figures, network.side, left)
 
 
 def _window(picture: Picture, centre: Floats, side: int) -> Picture:
-    left, top = np.clip(centre - side / 2, 0, np.maximum(np.array(picture.shape[1::-1]) - side, 0)).astype(int)
+    left, top = np.clip(
+        centre - side / 2, 0, np.maximum(np.array(picture.shape[1::-1]) - side, 0)
+    ).astype(int)
     part = in_colour(picture[top : top + side, left : left + side])
-    return cv2.copyMakeBorder(part, 0, side - part.shape[0], 0, side - part.shape[1], cv2.BORDER_CONSTANT)
+    return cv2.copyMakeBorder(
+        part, 0, side - part.shape[0], 0, side - part.shape[1], cv2.BORDER_CONSTANT
+    )
 
 
 def convert_detector(
@@ -127,14 +149,20 @@ def convert_detector(
     windows: list[tuple[float, Picture]] = []
     largest = 0.0
     for frame in calibration:  # around confident grains, or the scores would be capped
-        small = resized(frame.picture, *(max(round(n * about.zoom), 1) for n in frame.picture.shape[1::-1]))
-        if len(found := exact.at_scale(small, largest_px=0)):
+        small = resized(
+            frame.picture, *(max(round(n * about.zoom), 1) for n in frame.picture.shape[1::-1])
+        )
+        if len(found := exact.proposals(small, largest_px=0)):
             windows.append((float(found.scores[0]), _window(small, found.centres[0], _WINDOW_PX)))
             largest = max(largest, float(found.sides.max()))
     if not windows:
-        raise ModelError("the model finds nothing in these pictures even before quantizing; give pictures with grains")
+        raise ModelError(
+            "the model finds nothing in these pictures even before quantizing; give pictures with grains"
+        )
     if not about.uncut_boxes:  # a user's model: tiles need overlap only by the grains that it knows
-        about = msgspec.structs.replace(about, largest_px=float(np.clip(1.5 * largest, 96, about.largest_px)))
+        about = msgspec.structs.replace(
+            about, largest_px=float(np.clip(1.5 * largest, 96, about.largest_px))
+        )
         exact = Detector(FloatNetwork(module, about, _WINDOW_PX))
 
     def found_by(detector: Detector) -> list[Grains]:
@@ -143,21 +171,30 @@ def convert_detector(
     in_float, measure = found_by(exact), "mAP50"
     if not any(len(frame.boxes) for frame in checked):
         sure = [grains[grains.scores >= about.min_score] for grains in in_float]
-        kinds = [np.array([about.names.index(t) for t in g.taxa] if g.taxa is not None else [0] * len(g)) for g in sure]
-        checked = [Frame(f.picture, g.boxes, k) for f, g, k in zip(checked, sure, kinds, strict=True)]
+        kinds = [
+            np.array([about.names.index(t) for t in g.taxa] if g.taxa is not None else [0] * len(g))
+            for g in sure
+        ]
+        checked = [
+            Frame(f.picture, g.boxes, k) for f, g, k in zip(checked, sure, kinds, strict=True)
+        ]
         measure = "mAP50 against the float model's boxes"
     before = score_detections(in_float, checked, about.min_score, about.names)
 
     def score(network: Network) -> float:
         detector = Detector(network)
         after = score_detections(found_by(detector), checked, about.min_score, about.names)
-        if after.counted < before.counted / 2 or not len(detector.at_scale(sample)):  # right order, wrong scores
+        if after.counted < before.counted / 2 or not len(
+            detector.proposals(sample)
+        ):  # right order, wrong scores
             return 0.0
         return after.map50 or 0.0
 
     sample = max(windows, key=lambda window: window[0])[1] if known is None else known
     if not before.map50:
-        raise ModelError("the model finds none of the labelled grains even before quantizing; check the labels and --image-px")
+        raise ModelError(
+            "the model finds none of the labelled grains even before quantizing; check the labels and --image-px"
+        )
     content = described(quantized(module, [window for _, window in windows]), about, sample)
     return _written(content, out, measure, len(checked), before.map50, score)
 
@@ -170,9 +207,15 @@ def convert_classifier(
     calibration, checked = _split(crops)
 
     def names(network: Network) -> list[str]:
-        return [name.best for name in ClassifierNamer(network).name_all([crop for crop, _ in checked])]
+        return [
+            name.best for name in ClassifierNamer(network).name_all([crop for crop, _ in checked])
+        ]
 
-    in_float, truth, measure = names(FloatNetwork(module, about, side)), [taxon for _, taxon in checked], "accuracy"
+    in_float, truth, measure = (
+        names(FloatNetwork(module, about, side)),
+        [taxon for _, taxon in checked],
+        "accuracy",
+    )
     if not set(truth) <= set(about.names):
         truth, measure = in_float, "agreement with the float model"
 
@@ -180,12 +223,25 @@ def convert_classifier(
         return float(np.mean(np.array(given) == np.array(truth)))
 
     if accuracy(in_float) < min(1.5 / len(about.names), 0.6):
-        raise ModelError("the model is no better than chance on these crops even before quantizing; check --names and --image-px")
-    content = described(quantized(module, [in_colour(resized(crop, side, side)) for crop, _ in calibration]), about)
-    return _written(content, out, measure, len(checked), accuracy(in_float), lambda network: accuracy(names(network)))
+        raise ModelError(
+            "the model is no better than chance on these crops even before quantizing; check --names and --image-px"
+        )
+    content = described(
+        quantized(module, [in_colour(resized(crop, side, side)) for crop, _ in calibration]), about
+    )
+    return _written(
+        content,
+        out,
+        measure,
+        len(checked),
+        accuracy(in_float),
+        lambda network: accuracy(names(network)),
+    )
 
 
-def convert_backbone(embedding: nn.Module, crops: Sequence[Picture], about: Description, side: int, out: Path) -> Conversion:
+def convert_backbone(
+    embedding: nn.Module, crops: Sequence[Picture], about: Description, side: int, out: Path
+) -> Conversion:
     """Scored by how near each int8 embedding lies to the float one, seen from their middle."""
     module = without_hard_swish(embedding)
     calibration, checked = _split([squared(crop, side) for crop in crops])
@@ -194,6 +250,17 @@ def convert_backbone(embedding: nn.Module, crops: Sequence[Picture], about: Desc
     about = msgspec.structs.replace(about, origin=tuple(origin.astype(float).round(5).tolist()))
 
     def cosine(network: Network) -> float:
-        return float((unit(Backbone(about.mode, network).embed(checked) - origin) * unit(exact - origin)).sum(1).mean())
+        return float(
+            (unit(Backbone(about.mode, network).embed(checked) - origin) * unit(exact - origin))
+            .sum(1)
+            .mean()
+        )
 
-    return _written(described(quantized(module, calibration), about), out, "cosine to float", len(checked), 1.0, cosine)
+    return _written(
+        described(quantized(module, calibration), about),
+        out,
+        "cosine to float",
+        len(checked),
+        1.0,
+        cosine,
+    )

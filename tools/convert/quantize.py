@@ -61,7 +61,9 @@ def _any_size(model: Any) -> None:
         tensor.name, tensor.buffer = f"fourfold{fourfold}", 0
         graph.tensors.append(tensor)
         operators += [
-            operator(kinds.CONCATENATION, [source] * 4, [fourfold], schema.ConcatenationOptionsT(3)),
+            operator(
+                kinds.CONCATENATION, [source] * 4, [fourfold], schema.ConcatenationOptionsT(3)
+            ),
             operator(kinds.DEPTH_TO_SPACE, [fourfold], old.outputs, schema.DepthToSpaceOptionsT(2)),
         ]
     graph.operators = operators

@@ -4,7 +4,7 @@ A box covers the whole grain even where the picture cuts it, so that the detecto
 the centre of a cut grain lies.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -46,6 +46,14 @@ def look_alike(grain: Sprite, rng: Rng) -> Sprite:
     return Sprite(1 + (cv2.resize(inside, mask.shape) - 1) * mask[..., None], mask)
 
 
+def _between_the_grains(frame: Frame) -> list[Frame]:
+    """Droplets and specks from the unlabelled cedar frames: the sixths that hold nothing large."""
+    grey = in_grey(frame.picture)
+    busy = cv2.blur(cv2.absdiff(grey, cv2.medianBlur(grey, 151)), (71, 71))
+    sixths = [np.s_[y : y + 320, x : x + 420] for y in (0, 320) for x in (0, 420, 840)]
+    return [replace(frame, picture=frame.picture[part]) for part in sixths if busy[part].max() < 6]
+
+
 def training_stock(data: Path, seed: int) -> Stock:
     """Everything that the shipped detector may see."""
     rng = np.random.default_rng(seed)
@@ -57,12 +65,19 @@ def training_stock(data: Path, seed: int) -> Stock:
     european = cut_outs([read_picture(path) for path, _ in labelled_crops(data / "atlas")])
     stained = [cut(frame.picture, frame.boxes[0]) for frame in frames[0] if len(frame.boxes) == 1]
     real = cut_outs(crops + stained) + european * 5
-    drawn = [drawn_grain(taxon, rng, form.diameter_um / 80) for taxon, form in FORMS.items() for _ in range(36)]
+    drawn = [
+        drawn_grain(taxon, rng, form.diameter_um / 80)
+        for taxon, form in FORMS.items()
+        for _ in range(36)
+    ]
     clutter = [particles.dust(rng, 64) for _ in range(2000)]
     clutter += [look_alike(real[i], rng) for i in rng.integers(len(real), size=700)]
     clutter += [particles.droplet(rng, 64) for _ in range(450)]
     clutter += [particles.spore(rng, 64) for _ in range(250)]
     debris = read_frames(data / "debris/images/train")
+    debris += [
+        part for frame in read_frames(data / "cedar")[::2] for part in _between_the_grains(frame)
+    ]
     return Stock(frames, debris, real + drawn, crops[::4], clutter)
 
 
@@ -95,7 +110,9 @@ def _real_view(frames: list[Frame], grain_px: float, side: int, rng: Rng) -> tup
     frame = frames[rng.integers(len(frames))]
     if rng.random() < 0.5:  # crowded frames are the hard ones
         frame = max(frame, frames[rng.integers(len(frames))], key=lambda f: len(f.boxes))
-    typical = np.median((frame.boxes[:, 2:] - frame.boxes[:, :2]).max(1)) if len(frame.boxes) else 50
+    typical = (
+        np.median((frame.boxes[:, 2:] - frame.boxes[:, :2]).max(1)) if len(frame.boxes) else 50
+    )
     return window_of(frame, float(max(grain_px, 14) / typical), side, rng)
 
 
@@ -105,12 +122,16 @@ def _ground(stock: Stock, side: int, rng: Rng) -> Floats:
         patch = stock.debris[rng.integers(len(stock.debris))]
         return window_of(patch, log_uniform(rng, 0.2, 1.6), side, rng)[0].astype(np.float32)
     if kind < 0.47:  # a grain far too large for this scale: its texture holds no grains
-        close_up = Frame(stock.close_ups[rng.integers(len(stock.close_ups))], np.zeros((0, 4)), np.zeros(0))
+        close_up = Frame(
+            stock.close_ups[rng.integers(len(stock.close_ups))], np.zeros((0, 4)), np.zeros(0)
+        )
         zoom = log_uniform(rng, 260, 900) / min(close_up.picture.shape[:2])
         return window_of(close_up, zoom, side, rng)[0].astype(np.float32)
     shade = 1 + rng.uniform(0, 0.05) * mottle(rng, side, side, 150)
     shade += log_uniform(rng, 0.002, 0.04) * mottle(rng, side, side, log_uniform(rng, 2, 20))
-    return (shade[..., None] * rng.uniform(140, 235) * rng.uniform(0.92, 1.08, 3)).astype(np.float32)
+    return (shade[..., None] * rng.uniform(140, 235) * rng.uniform(0.92, 1.08, 3)).astype(
+        np.float32
+    )
 
 
 def lay(scene: Floats, sprite: Sprite, centre: Floats) -> Floats:
@@ -133,7 +154,9 @@ def _posed(sprites: list[Sprite], size_px: float, rng: Rng) -> Sprite:
     return Sprite(light, sprite.mask)
 
 
-def free_place(taken: list[Floats], size_px: float, extent: Floats, rng: Rng, touch: float) -> Floats | None:
+def free_place(
+    taken: list[Floats], size_px: float, extent: Floats, rng: Rng, touch: float
+) -> Floats | None:
     """A centre that hides no earlier grain; `touch` is the chance of lying against one."""
     boxes = np.reshape(taken, (-1, 4))
     centres, radii = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]).mean(1) / 2
@@ -148,19 +171,32 @@ def free_place(taken: list[Floats], size_px: float, extent: Floats, rng: Rng, to
     return None
 
 
-def _litter(scene: Floats, stock: Stock, grains: list[Floats], grain_px: float, most: int, rng: Rng) -> None:
+def _litter(
+    scene: Floats, stock: Stock, grains: list[Floats], grain_px: float, most: int, rng: Rng
+) -> None:
     side = len(scene)
     for _ in range(rng.integers(most + 1)):
         size = float(np.clip(grain_px * log_uniform(rng, 0.25, 1.8), 4, 130))
         if (centre := free_place(grains, size * 0.8, np.full(2, side), rng, 0.1)) is not None:
             lay(scene, _posed(stock.clutter, size, rng), centre)
+    if rng.random() < 0.3:  # fine dust lands on grains too
+        for _ in range(rng.integers(40)):
+            lay(
+                scene,
+                _posed(stock.clutter, max(grain_px * log_uniform(rng, 0.1, 0.5), 3), rng),
+                rng.uniform(0, side, 2),
+            )
     if rng.random() < 0.15:
-        thread = particles.fibre(rng, rng.uniform(0.4, 1.3) * side, grain_px * rng.uniform(0.08, 0.45))
+        thread = particles.fibre(
+            rng, rng.uniform(0.4, 1.3) * side, grain_px * rng.uniform(0.08, 0.45)
+        )
         lay(scene, thread, rng.uniform(0, side, 2))
     if rng.random() < 0.1:  # dirt in another plane
         size = grain_px * rng.uniform(0.5, 1.5)
         blot = _posed(stock.clutter, size, rng)
-        light = cv2.GaussianBlur(np.pad(blot.light, ((16, 16), (16, 16), (0, 0)), "edge"), (0, 0), size / 5)
+        light = cv2.GaussianBlur(
+            np.pad(blot.light, ((16, 16), (16, 16), (0, 0)), "edge"), (0, 0), size / 5
+        )
         lay(scene, Sprite(light, np.pad(blot.mask, 16)), rng.uniform(0, side, 2))
     if rng.random() < 0.08:  # a heap of grains too small for this scale is not one large grain
         heap: list[Floats] = []
@@ -197,7 +233,16 @@ def framed(picture: Picture, boxes: Floats, rng: Rng) -> tuple[Picture, Floats]:
         text = f"{rng.choice([10, 20, 50, 80, 100, 600])} um"
         x, y = rng.integers(side * 3 // 4, size=2).tolist()
         ink, size = [int(rng.choice([0, 255]))] * 3, rng.uniform(0.4, 1.8)
-        cv2.putText(picture, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, ink, int(size * 2) + 1, cv2.LINE_AA)
+        cv2.putText(
+            picture,
+            text,
+            (x, y),
+            cv2.FONT_HERSHEY_SIMPLEX,
+            size,
+            ink,
+            int(size * 2) + 1,
+            cv2.LINE_AA,
+        )
         cv2.line(picture, (x, y + 8), (x + 90, y + 8), ink, 3)
     seen = np.ones((side, side), np.uint8)
     if rng.random() < 0.15:
@@ -211,9 +256,13 @@ def framed(picture: Picture, boxes: Floats, rng: Rng) -> tuple[Picture, Floats]:
     return picture * seen[..., None], boxes[shown > 0.3 * (boxes[:, 2:] - boxes[:, :2]).prod(1)]
 
 
-def optical_scene(stock: Stock, side: int, rng: Rng) -> tuple[Picture, Floats]:
+def optical_scene(
+    stock: Stock, side: int, rng: Rng, grain_px: float | None = None
+) -> tuple[Picture, Floats]:
     """One training picture and its boxes."""
-    grain_px = log_uniform(rng, 13, 48) if rng.random() < 0.8 else log_uniform(rng, 48, 110)
+    grain_px = grain_px or (
+        log_uniform(rng, 13, 48) if rng.random() < 0.8 else log_uniform(rng, 48, 110)
+    )
     if rng.random() < 0.42:
         frames = stock.frames[rng.choice(2, p=(0.36, 0.64))]
         picture, boxes = _real_view(frames, grain_px, side, rng)
@@ -233,7 +282,10 @@ def flipped(picture: Picture, boxes: Floats, rng: Rng) -> tuple[Picture, Floats]
     """A square picture in any of its eight positions."""
     side = len(picture)
     if rng.random() < 0.5:
-        picture, boxes = picture[:, ::-1], boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (side, 0, side, 0)
+        picture, boxes = (
+            picture[:, ::-1],
+            boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (side, 0, side, 0),
+        )
     if rng.random() < 0.5:
         picture, boxes = picture[::-1], boxes[:, [0, 3, 2, 1]] * (1, -1, 1, -1) + (0, side, 0, side)
     if rng.random() < 0.5:

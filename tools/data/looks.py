@@ -38,7 +38,9 @@ def photographed(picture: Picture, rng: Rng, *, most_blur: float, restain: float
     if rng.random() < 0.8:
         stain = stain_matrix(rng, np.pi if rng.random() < restain else 0.25)
         lamp = rng.uniform(0.65, 1.12) * rng.uniform(0.92, 1.08, (3, 1))
-        picture = cv2.transform(picture, np.hstack([stain * lamp, np.full((3, 1), rng.uniform(-12, 20))]))
+        picture = cv2.transform(
+            picture, np.hstack([stain * lamp, np.full((3, 1), rng.uniform(-12, 20))])
+        )
         curve = 255 * np.linspace(0, 1, 256) ** log_uniform(rng, 0.7, 1.4)
         picture = cv2.LUT(picture, curve.round().astype(np.uint8))
     if rng.random() < 0.35:
@@ -79,3 +81,11 @@ def varied_crop(square: Picture, side: int, rng: Rng) -> Picture:
         lamp = rng.uniform(0.88, 1.12) * rng.uniform(0.97, 1.03, 3)
         view = cv2.transform(view, np.c_[np.diag(lamp), np.full(3, rng.uniform(-8, 8))])
     return in_colour(in_grey(view)) if rng.random() < 0.38 else view
+
+
+def relit(picture: Picture, rng: Rng) -> Picture:
+    """Under another lamp."""
+    lamp = rng.uniform(0.8, 1.15) * rng.uniform(0.95, 1.05, (3, 1))
+    return cv2.transform(
+        picture, np.c_[stain_matrix(rng, 0.2) * lamp, np.full(3, rng.uniform(-10, 10))]
+    )

@@ -40,7 +40,9 @@ def read_frame(path: Path) -> Frame:
             continue
         try:
             kind, x, y, width, height = map(float, line.split())
-            if not (kind >= 0 and 0 <= x <= 1 and 0 <= y <= 1 and 0 < width <= 2 and 0 < height <= 2):
+            if not (
+                kind >= 0 and 0 <= x <= 1 and 0 <= y <= 1 and 0 < width <= 2 and 0 < height <= 2
+            ):
                 raise ValueError
         except ValueError:
             raise SettingError(

@@ -45,7 +45,9 @@ class Tape:
 
 def any_rig(rng: Rng) -> Rig:
     """One of the many instruments that a model should work on."""
-    pixel_um, bayer = [(1.4, None), (1.4, None), (1.12, "BGGR"), (2.24, None), (1.55, None)][rng.integers(5)]
+    pixel_um, bayer = [(1.4, None), (1.4, None), (1.12, "BGGR"), (2.24, None), (1.55, None)][
+        rng.integers(5)
+    ]
     return Rig(
         Optics(450 if bayer else rng.choice([405, 450, 450, 450, 530, 650]), pixel_um),
         log_uniform(rng, 0.4, 1.5),
@@ -61,7 +63,9 @@ def any_rig(rng: Rng) -> Rig:
 def _grain_field(sprite: Sprite, rig: Rig, rng: Rng) -> NDArray[Any]:
     if rng.random() < rig.dry_share:
         return dry(sprite, rng.uniform(0, 0.4), rng.uniform(0, 0.7) * (rng.random() < 0.6))
-    return mounted(sprite, rig.delay_rad * rng.uniform(0.8, 1.2), rig.delay_rad * rng.uniform(0, 0.5))
+    return mounted(
+        sprite, rig.delay_rad * rng.uniform(0.8, 1.2), rig.delay_rad * rng.uniform(0, 0.5)
+    )
 
 
 def _dust_field(rig: Rig, step_um: float, rng: Rng) -> NDArray[Any]:
@@ -70,7 +74,11 @@ def _dust_field(rig: Rig, step_um: float, rng: Rng) -> NDArray[Any]:
     size_px = rng.choice(sizes_um, p=chance / chance.sum()) / step_um
     kind = rng.random()
     if kind < 0.002:
-        return dry(particles.fibre(rng, rng.uniform(150, 600) / step_um, rng.uniform(4, 16) / step_um), 0.4, 0)
+        return dry(
+            particles.fibre(rng, rng.uniform(150, 600) / step_um, rng.uniform(4, 16) / step_um),
+            0.4,
+            0,
+        )
     if kind < 0.03:
         return mounted(particles.spore(rng, size_px), rng.uniform(0, 2))
     if kind < 0.5:

@@ -47,11 +47,18 @@ def average_precision(scores: Floats, hits: Floats, true: int) -> float:
 
 
 def _at_edge(boxes: Floats, frame: Frame) -> Floats:
-    return np.asarray(((boxes[:, :2] < 2) | (boxes[:, 2:] > np.array(frame.picture.shape[1::-1]) - 2)).any(1))
+    return np.asarray(
+        ((boxes[:, :2] < 2) | (boxes[:, 2:] > np.array(frame.picture.shape[1::-1]) - 2)).any(1)
+    )
 
 
 def score_detections(
-    found: Sequence[Grains], frames: Sequence[Frame], min_score: float, names: Sequence[str] = (), *, inner: bool = False
+    found: Sequence[Grains],
+    frames: Sequence[Frame],
+    min_score: float,
+    names: Sequence[str] = (),
+    *,
+    inner: bool = False,
 ) -> DetectionScores:
     """With `inner`, grains that the frame cuts are neither right nor wrong: labels differ on them."""
     rows, truths = [np.zeros((0, 4))], []
@@ -61,12 +68,21 @@ def score_detections(
             own = grains[grains.taxa == names[kind]] if len(names) > 1 else grains
             real = (frame.classes == kind) | (len(names) <= 1)
             taken = matched(own.boxes, frame.boxes[real])
-            skipped = np.where(taken >= 0, np.r_[ignored[real], False][taken], _at_edge(own.boxes, frame) & inner)
+            skipped = np.where(
+                taken >= 0, np.r_[ignored[real], False][taken], _at_edge(own.boxes, frame) & inner
+            )
             sizes = np.r_[(frame.boxes[real, 2:] - frame.boxes[real, :2]).mean(1), 1][taken]
-            rows.append(np.c_[own.scores, taken >= 0, np.full(len(own), kind), own.sides.mean(1) / sizes][~skipped])
+            rows.append(
+                np.c_[own.scores, taken >= 0, np.full(len(own), kind), own.sides.mean(1) / sizes][
+                    ~skipped
+                ]
+            )
             truths += [kind] * int((real & ~ignored).sum())
     scores, hits, kinds, ratios = np.concatenate(rows).T
-    precisions = [average_precision(scores[kinds == k], hits[kinds == k], truths.count(k)) for k in set(truths)]
+    precisions = [
+        average_precision(scores[kinds == k], hits[kinds == k], truths.count(k))
+        for k in set(truths)
+    ]
     counted, right = scores >= min_score, (scores >= min_score) & (hits > 0)
 
     def share(part: float, whole: float) -> float | None:

@@ -28,7 +28,11 @@ _ONE_SIZE_UM = 40.0
 
 
 def _grains(folder: Path, folds: tuple[int, ...]) -> list[tuple[Sprite, str]]:
-    return [(sprite, taxon) for path, taxon in labelled_crops(folder, folds) if (sprite := cut_out(read_picture(path)))]
+    return [
+        (sprite, taxon)
+        for path, taxon in labelled_crops(folder, folds)
+        if (sprite := cut_out(read_picture(path)))
+    ]
 
 
 def _posed(rig: Rig, rng: Rng) -> tuple[Rig, int]:
@@ -36,28 +40,56 @@ def _posed(rig: Rig, rng: Rng) -> tuple[Rig, int]:
     return replace(rig, z_mm=rng.uniform(0.5, 1.2)), int(700 / rig.optics.pixel_um) * 2
 
 
-def score_counting(data: Path, rig: Rig, folds: tuple[int, ...], tapes: int, analyzer: Analyzer) -> DetectionScores:
+def score_counting(
+    data: Path, rig: Rig, folds: tuple[int, ...], tapes: int, analyzer: Analyzer
+) -> DetectionScores:
     """Grains of 18 to 60 µm, half of them dry, among 20 times as much dust."""
-    grains, rng = [sprite for sprite, _ in _grains(data / "pollen73s", folds)], np.random.default_rng(folds)
+    grains, rng = (
+        [sprite for sprite, _ in _grains(data / "pollen73s", folds)],
+        np.random.default_rng(folds),
+    )
     lens, found, frames = HologramLens(rig.optics, bayer=rig.sensor.bayer), [], []
     for _ in range(tapes):
         posed, side = _posed(rig, rng)
-        tape = simulated_tape(grains, posed, (side, side), 2 * _GRAINS_PER_MM2, rng, dust=40 * _GRAINS_PER_MM2)
+        tape = simulated_tape(
+            grains, posed, (side, side), 2 * _GRAINS_PER_MM2, rng, dust=40 * _GRAINS_PER_MM2
+        )
         found.append(detections(analyzer, lens.focused(tape.samples)))
-        frames.append(Frame(np.broadcast_to(0, (side, side)), np.clip(tape.boxes, 0, side), np.zeros(len(tape.boxes))))
+        frames.append(
+            Frame(
+                np.broadcast_to(0, (side, side)),
+                np.clip(tape.boxes, 0, side),
+                np.zeros(len(tape.boxes)),
+            )
+        )
     return score_detections(found, frames, analyzer.detector.about.min_score)
 
 
-def _seen(grains: list[tuple[Sprite, str]], rig: Rig, times: int, rng: Rng, analyzer: Analyzer) -> list[tuple[Picture, str]]:
+def _seen(
+    grains: list[tuple[Sprite, str]], rig: Rig, times: int, rng: Rng, analyzer: Analyzer
+) -> list[tuple[Picture, str]]:
     """Each grain about `times` times, as the detector boxes it."""
     lens, crops = HologramLens(rig.optics, bayer=rig.sensor.bayer), []
     while len(crops) < times * len(grains):
         posed, side = _posed(rig, rng)
-        tape = simulated_tape([g for g, _ in grains], posed, (side, side), 50, rng, dust=50, sizes_um=(_ONE_SIZE_UM,) * 2, touch=0)
+        tape = simulated_tape(
+            [g for g, _ in grains],
+            posed,
+            (side, side),
+            50,
+            rng,
+            dust=50,
+            sizes_um=(_ONE_SIZE_UM,) * 2,
+            touch=0,
+        )
         view = lens.focused(tape.samples)
         boxes = analyzer.find(view).boxes
         taken = matched(boxes * view.step, tape.boxes)
-        crops += [(cut(view.picture, box).copy(), grains[tape.kinds[i]][1]) for box, i in zip(boxes, taken, strict=True) if i >= 0]
+        crops += [
+            (cut(view.picture, box).copy(), grains[tape.kinds[i]][1])
+            for box, i in zip(boxes, taken, strict=True)
+            if i >= 0
+        ]
         if not crops:
             raise ModelError("the detector finds none of the grains")
     return crops
@@ -69,5 +101,9 @@ def score_naming(data: Path, rig: Rig, folds: tuple[int, ...], analyzer: Analyze
     others = tuple(fold for fold in range(1, 10) if fold not in folds)
     lessons = _seen(_grains(data / "polen23e", others), rig, 2, rng, analyzer)
     pack, _ = teach([example_of(crop, taxon, "") for crop, taxon in lessons], {}, backbone)
-    crops, truth = zip(*_seen(_grains(data / "polen23e", folds), rig, 6, rng, analyzer), strict=True)
-    return score_names(PackNamer(pack, backbone).name_all(crops), truth, [taxon.name for taxon in pack.taxa])
+    crops, truth = zip(
+        *_seen(_grains(data / "polen23e", folds), rig, 6, rng, analyzer), strict=True
+    )
+    return score_names(
+        PackNamer(pack, backbone).name_all(crops), truth, [taxon.name for taxon in pack.taxa]
+    )

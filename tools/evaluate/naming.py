@@ -29,13 +29,22 @@ class NamingScores:
 def score_names(names: Sequence[Name], truth: Sequence[str], taxa: Sequence[str]) -> NamingScores:
     """`taxa` are those that the pack has."""
     known = [(name, true) for name, true in zip(names, truth, strict=True) if true in taxa]
-    refused = [name.taxon == UNKNOWN for name, true in zip(names, truth, strict=True) if true not in taxa]
+    refused = [
+        name.taxon == UNKNOWN for name, true in zip(names, truth, strict=True) if true not in taxa
+    ]
 
     def mean(values: Sequence[float]) -> float | None:
         return round(sum(values) / len(values), 4) if values else None
 
-    present, right = sorted({true for _, true in known}), [name.best == true for name, true in known]
-    f1 = f1_score([t for _, t in known], [n.best for n, _ in known], labels=present, average=None) if known else []
+    present, right = (
+        sorted({true for _, true in known}),
+        [name.best == true for name, true in known],
+    )
+    f1 = (
+        f1_score([t for _, t in known], [n.best for n, _ in known], labels=present, average=None)
+        if known
+        else []
+    )
     return NamingScores(
         len(known),
         mean(right),

@@ -31,7 +31,9 @@ class Embedding(nn.Module):
     def __init__(self, architecture: str, side: int, *, pretrained: bool) -> None:
         super().__init__()
         self.architecture, self.side = architecture, side
-        self.net: Any = timm.create_model(architecture, pretrained=pretrained, num_classes=0, drop_path_rate=0.1)
+        self.net: Any = timm.create_model(
+            architecture, pretrained=pretrained, num_classes=0, drop_path_rate=0.1
+        )
         self.width: int = self.net.num_features
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
@@ -40,7 +42,10 @@ class Embedding(nn.Module):
 
     def save(self, path: Path) -> Path:
         """A checkpoint that `convert` reads."""
-        torch.save({"architecture": self.architecture, "side": self.side, "embedding": self.state_dict()}, path)
+        torch.save(
+            {"architecture": self.architecture, "side": self.side, "embedding": self.state_dict()},
+            path,
+        )
         return path
 
     @staticmethod
@@ -52,32 +57,57 @@ class Embedding(nn.Module):
 
 
 def train_backbone(
-    embedding: Embedding, examples: Sequence[Any], taxa: Sequence[str], view: View, *, steps: int, seed: int, work: Path
-) -> Path:
-    """Teach it to name the taxa: in float, and for the last seventh with int8's rounding."""
+    embedding: Embedding,
+    examples: Sequence[Any],
+    taxa: Sequence[str],
+    view: View,
+    *,
+    steps: int,
+    seed: int,
+    work: Path,
+    rate: float = 1e-3,
+) -> nn.Module:
+    """Teach it to name the taxa: in float, and for the last seventh with int8's rounding.
+
+    Returns it with the head that it was trained with, whose classes are the sorted taxa.
+    """
     torch.manual_seed(seed)
     names, labels = np.unique(taxa, return_inverse=True)
     pupil = nn.Sequential(embedding, nn.Dropout(0.2), nn.Linear(embedding.width, len(names)))
 
-    def teach(stage: str, count: int, rate: float, small_until: int) -> None:
+    def teach(stage: str, count: int, top_rate: float, small_until: int) -> None:
         def lesson(step: int, rng: np.random.Generator) -> torch.Tensor:
             picked = rng.integers(len(examples), size=BATCH)
-            side = embedding.side * 3 // 4 if step < small_until else embedding.side  # early steps need no detail
+            side = (
+                embedding.side * 3 // 4 if step < small_until else embedding.side
+            )  # early steps need no detail
             logits = pupil(as_batch([view(examples[i], side, rng) for i in picked]))
-            return functional.cross_entropy(logits, torch.tensor(labels[picked]).to(DEVICE), label_smoothing=0.1)
+            return functional.cross_entropy(
+                logits, torch.tensor(labels[picked]).to(DEVICE), label_smoothing=0.1
+            )
 
-        fit(pupil, lesson, steps=count, rate=rate, seed=seed + count, checkpoint=work / f"{stage}.ckpt")
+        fit(
+            pupil,
+            lesson,
+            steps=count,
+            rate=top_rate,
+            seed=seed + count,
+            checkpoint=work / f"{stage}.ckpt",
+        )
 
     last = max(steps // 7, 1)
-    teach("float", steps - last, 1e-3, steps // 4)
+    teach("float", steps - last, rate, steps // 4)
     with rounding_activations(embedding):
-        teach("rounded", last, 2e-4, 0)
-    return embedding.save(work / "backbone.pt")
+        teach("rounded", last, rate / 5, 0)
+    return pupil
 
 
-def train_optical_backbone(data: Path, work: Path, architecture: str, steps: int, seed: int) -> Path:
+def train_optical_backbone(
+    data: Path, work: Path, architecture: str, steps: int, seed: int
+) -> Path:
     """The shipped recipe."""
     paths, taxa = zip(*labelled_crops(data / "pollen73s", TRAINING_FOLDS), strict=True)
     squares = [squared(read_picture(path), SIDE) for path in paths]
     embedding = Embedding(architecture, SIDE, pretrained=True)
-    return train_backbone(embedding, squares, taxa, varied_crop, steps=steps, seed=seed, work=work)
+    train_backbone(embedding, squares, taxa, varied_crop, steps=steps, seed=seed, work=work)
+    return embedding.save(work / "backbone.pt")

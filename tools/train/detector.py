@@ -29,7 +29,9 @@ def narrow_yolo(width: float) -> Any:
     return model
 
 
-def train_detector(model: Any, scene: Scene, *, steps: int, rate: float, seed: int, work: Path) -> Path:
+def train_detector(
+    model: Any, scene: Scene, *, steps: int, rate: float, seed: int, work: Path
+) -> Path:
     """Train on fresh scenes, and save a `.pt` that ultralytics and `convert` both read."""
     model.args = get_cfg(overrides={"cls": 1.5})  # telling grain from dust is the hard part
 
@@ -39,7 +41,9 @@ def train_detector(model: Any, scene: Scene, *, steps: int, rate: float, seed: i
         labels = {
             "batch_idx": torch.tensor([i for i, found in enumerate(boxes) for _ in found]),
             "cls": torch.zeros(len(corners)),
-            "bboxes": torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1),
+            "bboxes": torch.cat(
+                [(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1
+            ),
         }
         batch = {name: value.to(DEVICE) for name, value in labels.items()}
         loss: torch.Tensor = model.loss(batch | {"img": as_batch(list(pictures))})[0]

@@ -36,7 +36,7 @@ def _reconstructed(tape: Tape, rig: Rig, rng: Rng) -> Frame:
     return Frame(picture, tape.boxes * zoom / view.step, np.array(tape.kinds))
 
 
-def _varied(picture: Picture, rng: Rng) -> Picture:
+def varied(picture: Picture, rng: Rng) -> Picture:
     gain = log_uniform(rng, 0.75, 1.4)
     picture = cv2.addWeighted(picture, gain, picture, 0, CLEAR * (1 - gain) + rng.normal(0, 4))
     return in_colour(in_grey(picture)) if rng.random() < 0.05 else picture
@@ -47,7 +47,11 @@ def training_tapes(data: Path, count: int, seed: int) -> list[Frame]:
     rng = np.random.default_rng(seed)
     crops = labelled_crops(data / "pollen73s", TRAINING_FOLDS) + labelled_crops(data / "atlas") * 3
     grains = cut_outs([read_picture(path) for path, _ in crops])
-    grains += [drawn_grain(taxon, rng, form.diameter_um / 80) for taxon, form in FORMS.items() for _ in range(20)]
+    grains += [
+        drawn_grain(taxon, rng, form.diameter_um / 80)
+        for taxon, form in FORMS.items()
+        for _ in range(20)
+    ]
     frames = []
     for _ in trange(count, desc="tapes", mininterval=10):
         rig = any_rig(rng)
@@ -62,12 +66,12 @@ def training_tapes(data: Path, count: int, seed: int) -> list[Frame]:
 
 def train_hologram_detector(data: Path, work: Path, optical: Path, steps: int, seed: int) -> Path:
     """The shipped recipe, which starts from the optical detector's `.pt`."""
-    frames = training_tapes(data, max(steps // 6, 2), seed)
+    frames = training_tapes(data, max(steps // 4, 2), seed)
 
     def scene(rng: Rng) -> tuple[Picture, Floats]:
         frame = frames[rng.integers(len(frames))]
         picture, boxes = window_of(frame, log_uniform(rng, 0.88, 1.14), detector.SIDE, rng)
-        return flipped(*framed(_varied(picture, rng), boxes, rng), rng)
+        return flipped(*framed(varied(picture, rng), boxes, rng), rng)
 
     model = yolo_of(read_checkpoint(optical))
     return detector.train_detector(model, scene, steps=steps, rate=3e-3, seed=seed, work=work)
@@ -80,7 +84,9 @@ def _reconstructed_crops(grains: list[Sprite], tapes: int, rng: Rng) -> list[lis
         rig = replace(any_rig(rng), dry_share=0.15)
         side = int(900 / rig.optics.pixel_um) // 2 * 2
         count, dust = int(rng.integers(25, 70)), int(log_uniform(rng, 1, 100))
-        tape = simulated_tape(grains, rig, (side, side), count, rng, dust=dust, sizes_um=(24, 60), touch=0)
+        tape = simulated_tape(
+            grains, rig, (side, side), count, rng, dust=dust, sizes_um=(24, 60), touch=0
+        )
         frame = _reconstructed(tape, rig, rng)
         for box, kind in zip(frame.boxes, frame.classes, strict=True):
             crops[kind].append(cut(frame.picture, box + np.array([-4, -4, 4, 4])).copy())
@@ -90,15 +96,26 @@ def _reconstructed_crops(grains: list[Sprite], tapes: int, rng: Rng) -> list[lis
 def _view(crops: list[Picture], side: int, rng: Rng) -> Picture:
     crop = crops[rng.integers(len(crops))]
     top, left, bottom, right = rng.integers(3, 7, 4)  # the detector's box is a pixel or two off
-    crop = _varied(crop[top : max(len(crop) - bottom, top + 4), left : max(crop.shape[1] - right, left + 4)], rng)
+    crop = varied(
+        crop[top : max(len(crop) - bottom, top + 4), left : max(crop.shape[1] - right, left + 4)],
+        rng,
+    )
     return turned(squared(crop, side), int(rng.integers(8)))
 
 
-def train_hologram_backbone(data: Path, work: Path, architecture: str, steps: int, seed: int) -> Path:
+def train_hologram_backbone(
+    data: Path, work: Path, architecture: str, steps: int, seed: int
+) -> Path:
     """The shipped recipe."""
     named = labelled_crops(data / "pollen73s", TRAINING_FOLDS)
     grains = [(sprite, taxon) for path, taxon in named if (sprite := cut_out(read_picture(path)))]
-    crops = _reconstructed_crops([sprite for sprite, _ in grains], max(steps // 6, 2), np.random.default_rng(seed))
-    examples, taxa = zip(*((some, taxon) for some, (_, taxon) in zip(crops, grains, strict=True) if some), strict=True)
+    crops = _reconstructed_crops(
+        [sprite for sprite, _ in grains], max(steps // 6, 2), np.random.default_rng(seed)
+    )
+    examples, taxa = zip(
+        *((some, taxon) for some, (_, taxon) in zip(crops, grains, strict=True) if some),
+        strict=True,
+    )
     embedding = Embedding(architecture, BACKBONE_SIDE, pretrained=True)
-    return train_backbone(embedding, examples, taxa, _view, steps=steps, seed=seed, work=work)
+    train_backbone(embedding, examples, taxa, _view, steps=steps, seed=seed, work=work)
+    return embedding.save(work / "backbone.pt")

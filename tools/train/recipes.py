@@ -27,8 +27,25 @@ from .backbone import Embedding
 
 # Chosen on the tuning frames, and on simulated tapes of the tuning grains.
 DETECTORS = {
-    "optical": Description(1, "detector", "optical", ("pollen",), zoom=0.75, um_per_px=1.0, min_score=0.4, uncut_boxes=True),
-    "hologram": Description(1, "detector", "hologram", ("pollen",), um_per_px=holograms.UM_PER_PX, min_score=0.4, uncut_boxes=True),
+    "optical": Description(
+        1,
+        "detector",
+        "optical",
+        ("pollen",),
+        zoom=0.75,
+        um_per_px=1.0,
+        min_score=0.4,
+        uncut_boxes=True,
+    ),
+    "hologram": Description(
+        1,
+        "detector",
+        "hologram",
+        ("pollen",),
+        um_per_px=holograms.UM_PER_PX,
+        min_score=0.4,
+        uncut_boxes=True,
+    ),
 }
 _SPELLING = {
     "acrocomia_aculeta": "Acrocomia aculeata",
@@ -48,7 +65,9 @@ def _drawn_grains(mode: Mode) -> Picture:
     optics = Optics(450, holograms.UM_PER_PX) if mode == "hologram" else None
     tape = TapeInView((96, 96), 1.25 if optics else 1.0, np.random.default_rng(0), optics, z_mm=0.3)
     tape.add_grain("poaceae", np.array([48, 48]))
-    return HologramLens(optics, z_mm=0.3).focused(tape.picture()).picture if optics else tape.picture()
+    return (
+        HologramLens(optics, z_mm=0.3).focused(tape.picture()).picture if optics else tape.picture()
+    )
 
 
 def ship_detector(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int) -> Conversion:
@@ -59,8 +78,13 @@ def ship_detector(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int
     else:
         stock, rng = training_stock(data, seed), np.random.default_rng(seed + 1)
         scenes = [optical_scene(stock, 320, rng) for _ in range(160)]
-        frames = [Frame(np.ascontiguousarray(p), b.astype(np.float32), np.zeros(len(b))) for p, b in scenes]
-    return convert_detector(yolo_of(read_checkpoint(checkpoint)), frames, about, out, _drawn_grains(mode))
+        frames = [
+            Frame(np.ascontiguousarray(p), b.astype(np.float32), np.zeros(len(b)))
+            for p, b in scenes
+        ]
+    return convert_detector(
+        yolo_of(read_checkpoint(checkpoint)), frames, about, out, _drawn_grains(mode)
+    )
 
 
 def ship_backbone(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int) -> Conversion:
@@ -70,13 +94,19 @@ def ship_backbone(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int
         tapes = holograms.training_tapes(data, 30, seed + 1)
         crops = [cut(frame.picture, box) for frame in tapes for box in frame.boxes]
     else:
-        crops = [read_picture(path) for path, _ in labelled_crops(data / "pollen73s", TRAINING_FOLDS)]
+        crops = [
+            read_picture(path) for path, _ in labelled_crops(data / "pollen73s", TRAINING_FOLDS)
+        ]
         crops = [crop if i % 3 else in_grey(crop) for i, crop in enumerate(crops)]
     return convert_backbone(embedding, crops, Description(1, "backbone", mode), embedding.side, out)
 
 
 def _taxon(name: str) -> Taxon:
-    display = _SPELLING.get(name, name.replace("_sp", "_sp.") if name.endswith("_sp") else name).replace("_", " ").capitalize()
+    display = (
+        _SPELLING.get(name, name.replace("_sp", "_sp.") if name.endswith("_sp") else name)
+        .replace("_", " ")
+        .capitalize()
+    )
     if name in _GRASSES + _WIND_POLLINATED_TREES:
         return Taxon(name, display, "grass" if name in _GRASSES else "tree", nectar=False)
     return Taxon(name, display)
@@ -87,7 +117,9 @@ def ship_cerrado(data: Path, backbone: Backbone, out: Path) -> None:
 
     It keeps no examples, since the pictures are not ours to pass on.
     """
-    training, tuning = (labelled_crops(data / "pollen73s", folds) for folds in (TRAINING_FOLDS, TUNING_FOLDS))
+    training, tuning = (
+        labelled_crops(data / "pollen73s", folds) for folds in (TRAINING_FOLDS, TUNING_FOLDS)
+    )
     names, taxa = np.unique([taxon for _, taxon in training + tuning], return_inverse=True)
     crops = [read_picture(path) for path, _ in training + tuning]
     colour = [backbone.square(crop) for crop in crops]
@@ -97,10 +129,18 @@ def ship_cerrado(data: Path, backbone: Backbone, out: Path) -> None:
 
     def pack_of(count: int) -> Pack:
         rows = embeddings[:count].reshape(-1, embeddings.shape[2])
-        head = fit_head(rows, taxa[:count].repeat(len(views)), np.full(len(rows), np.nan), len(names), backbone.origin)
+        head = fit_head(
+            rows,
+            taxa[:count].repeat(len(views)),
+            np.full(len(rows), np.nan),
+            len(names),
+            backbone.origin,
+        )
         return Pack("optical", backbone.id, tuple(map(_taxon, names.tolist())), head)
 
     unseen, no_sizes = crops[len(training) :], np.zeros((len(tuning), len(names)), np.float32)
     likeness = PackNamer(pack_of(len(training)), backbone).likeness(unseen, no_sizes)
     pack = pack_of(len(crops))
-    save_pack(replace(pack, head=calibrated(pack.head, likeness, no_sizes, taxa[len(training) :])), out)
+    save_pack(
+        replace(pack, head=calibrated(pack.head, likeness, no_sizes, taxa[len(training) :])), out
+    )

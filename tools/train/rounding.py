@@ -27,7 +27,9 @@ def rounding_activations(model: nn.Module) -> Iterator[None]:
     for module in model.modules():
         if isinstance(module, BatchNormAct2d):
             places.append(module)
-            if isinstance(module.act, nn.Hardswish):  # unlike ReLU, it does not fold into the convolution
+            if isinstance(
+                module.act, nn.Hardswish
+            ):  # unlike ReLU, it does not fold into the convolution
                 module.act.inplace = False
                 places.append(module.drop)
         elif isinstance(module, SqueezeExcite):

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+DEVICE := .venv
+FULL := .venv-dev
+
+.PHONY: install demo test test-oldest test-services test-tools test-install lint
+
+# Each environment is made on first use, and again when pyproject.toml changes.
+$(DEVICE)/ready: pyproject.toml
+	$(PYTHON) -m venv $(DEVICE)
+	$(DEVICE)/bin/pip install --quiet --editable .
+	touch $@
+
+$(DEVICE)/ready-for-tests: $(DEVICE)/ready
+	$(DEVICE)/bin/pip install --quiet --editable '.[test]'
+	touch $@
+
+$(FULL)/ready: pyproject.toml
+	$(PYTHON) -m venv $(FULL)
+	$(FULL)/bin/pip install --quiet --no-compile --editable '.[dev,postgres,test,tools]'
+	touch $@
+
+.venv-oldest/ready: pyproject.toml tests/oldest.txt
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet --constraint tests/oldest.txt --editable '.[test]'
+	touch $@
+
+install: $(DEVICE)/ready
+
+demo: $(DEVICE)/ready
+	$(DEVICE)/bin/edgepollen demo
+
+test: $(DEVICE)/ready-for-tests
+	$(DEVICE)/bin/pytest -n auto tests/device
+
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest -n auto tests/device
+
+test-services: $(FULL)/ready
+	$(FULL)/bin/pytest -n 2 tests/services
+
+test-tools: $(FULL)/ready
+	$(FULL)/bin/pytest -n 2 tests/tools
+
+test-install: $(FULL)/ready
+	$(FULL)/bin/pytest tests/install
+
+lint: $(FULL)/ready
+	$(FULL)/bin/ruff check .
+	$(FULL)/bin/ruff format --check .
+	$(FULL)/bin/mypy

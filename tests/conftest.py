@@ -1,0 +1,26 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture(scope="session")
+def drawn_pack(tmp_path_factory):
+    from edgepollen.config import MqttSettings
+    from edgepollen.simulation.tape import TapeInView
+    from edgepollen.station.rehearsal import demo_settings, teach_drawn_taxa
+
+    settings = demo_settings("optical", tmp_path_factory.mktemp("pack"), MqttSettings())
+    teach_drawn_taxa(settings, TapeInView((1000, 1400), 0.5, np.random.default_rng(1)))
+    return settings.models.taxa
