@@ -24,3 +24,14 @@ def drawn_pack(tmp_path_factory):
     settings = demo_settings("optical", tmp_path_factory.mktemp("pack"), MqttSettings())
     teach_drawn_taxa(settings, TapeInView((1000, 1400), 0.5, np.random.default_rng(1)))
     return settings.models.taxa
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--long", action="store_true", help="run the endurance tests at their full size"
+    )
+
+
+@pytest.fixture
+def long(request):
+    return request.config.getoption("--long")

@@ -17,6 +17,7 @@ from edgepollen.vision.crops import in_grey, resized
 from edgepollen.vision.detector import Detector
 
 _COARSE_PX = 512  # the longer side at which drift is measured, at most
+_FAINT = 0.03  # of `relative`: noise stays under it
 _CELL = 16  # px at the detector's scale: change is noted cell by cell
 
 
@@ -68,29 +69,35 @@ class Sight:
 
 
 def drift(before: Floats, after: Floats) -> Floats:
-    """How far the load has moved between two `coarse` pictures: (x, y) in shares of the picture's size."""
-    spectra = [np.fft.rfft2(coarse) for coarse in (before, after)]
-    cross = spectra[1] * spectra[0].conj()
-    strength = np.abs(cross)
-    match = np.fft.fftshift(np.fft.irfft2(cross / (strength + strength.mean() + 1e-12)))
-    middle = np.array(match.shape[::-1]) // 2
-    size = np.array(match.shape[::-1])
-    still = match[middle[1], middle[0]]
-    match[middle[1] - 1 : middle[1] + 2, middle[0] - 1 : middle[0] + 2] = 0  # the sensor's own dirt
-    _, top, _, (x, y) = cv2.minMaxLoc(match)
-    place = np.array([x, y])
-    if top < max(7 * match.std(), 0.1 * still) or (np.abs(place - middle) > size * 0.4).any():
+    """How far the load has moved between two `coarse` pictures: (x, y) in shares of their size.
+
+    Phase correlation suggests drifts, but two grains of one kind match each other too. The true
+    drift is the one that finds again most of what has left its place.
+    """
+    low, high = _envelope(after)
+    size = np.array(before.shape[::-1])
+    y, x = np.nonzero(np.abs(before) > _FAINT)
+    things = before[y, x]
+
+    def missing(step: Floats) -> Floats:
+        """For each thing, how much of it is not at that step from its place."""
+        to_x, to_y = x + step[0], y + step[1]
+        seen = (to_x >= 0) & (to_y >= 0) & (to_x < size[0]) & (to_y < size[1])
+        there = to_y % size[1], to_x % size[0]
+        lacking = np.where(things < 0, low[there] - 0.6 * things, 0.6 * things - high[there])
+        return np.where(seen, np.maximum(lacking, 0), 0.3 * np.abs(things))
+
+    left = missing(np.zeros(2, int))
+    if left.sum() <= 0.002 * np.abs(things).sum() + 0.2:
         return np.zeros(2)
-    # Two grains of one kind match each other too. A true drift explains most of what is not still.
-    moved = np.roll(before, (place - middle)[::-1], (0, 1))
-    gone = before - np.clip(before, *_envelope(after))
-    lost = moved - np.clip(moved, *_envelope(after))
-    lost = np.roll(lost, (middle - place)[::-1], (0, 1))
-    floor = 0.03
-    vanished = np.maximum(np.abs(gone) - floor, 0)
-    if np.minimum(vanished, np.maximum(np.abs(lost) - floor, 0)).sum() >= 0.5 * vanished.sum():
-        return np.zeros(2)
-    return np.asarray((place - middle) / size)
+    cross = np.fft.rfft2(after) * np.fft.rfft2(before).conj()
+    match = np.fft.fftshift(np.fft.irfft2(cross / (np.abs(cross) + np.abs(cross).mean())))
+    peaks = np.argwhere(match == cv2.dilate(match, np.ones((5, 5), np.uint8)))
+    steps = peaks[np.argsort(-match[tuple(peaks.T)])[:12], ::-1] - size // 2
+    costs = [
+        np.minimum(left, missing(s)).sum() / left.sum() + 0.5 * np.hypot(*s / size) for s in steps
+    ]
+    return np.asarray(steps[np.argmin(costs)] / size) if min(costs) < 0.6 else np.zeros(2)
 
 
 def _envelope(relative: Floats) -> tuple[Floats, Floats]:

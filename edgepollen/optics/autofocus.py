@@ -23,6 +23,8 @@ _STEP = 1.04  # from one depth to the next
 _TREND_STEPS = 12.0
 _FRESNEL_PIXEL = 0.07  # working pixel over √(λz): finer detail makes peaks narrower than a step
 _SEARCH_PX, _FOLLOW_PX, _PAD_PX = 224, 128, 32
+# Level; tilted; sagging; both: by the numbers of a Surface's terms.
+_SURFACES = ([0], [0, 1], [0, 2], [0, 1, 2], [0, 3], [0, 4], [0, 1, 2, 3], [0, 1, 2, 4])
 _FAINT = 0.14  # prominence that noise and JPEG blocks hardly reach
 _CLEAR = 0.3  # no window's vote weighs more, so that one odd object cannot outvote the rest
 
@@ -184,16 +186,16 @@ def _fitted(seen: Floats) -> tuple[Surface, int]:
     """The simplest of a level, a tilted and a sagging surface that fits; outliers are left out."""
     x, y, z, weight = seen.T
     basis = np.c_[np.ones(len(z)), x, y, x * x, y * y]
-    tolerance, fits = 0.025 * np.median(z), []
-    for count in (1, 3, 5):
-        for rows in itertools.combinations(range(len(z)), count) if len(z) >= count + 2 else ():
-            terms = np.linalg.lstsq(basis[list(rows), :count], z[list(rows)], rcond=1e-2)[0]
-            misses = np.minimum(np.abs(basis[:, :count] @ terms - z) / tolerance, 1)
-            fits.append(
-                (float(weight @ misses**2 / weight.mean()) + 1.05 * count, count, misses < 1)
-            )
-    _, count, near = min(fits, key=lambda fit: fit[0])
-    terms = np.linalg.lstsq(basis[near, :count], z[near], rcond=1e-2)[0]
+    tolerance, fits = 0.035 * np.median(z), []
+    for used in (used for used in _SURFACES if len(z) >= len(used) + 2):
+        rows = np.array(list(itertools.combinations(range(len(z)), len(used))))
+        through = np.linalg.pinv(basis[:, used][rows], 1e-2) @ z[rows, None]
+        misses = np.minimum(np.abs(through[..., 0] @ basis[:, used].T - z) / tolerance, 1)
+        costs = misses**2 @ weight / weight.mean() + 1.05 * len(used)
+        fits.append((float(costs.min()), used, misses[costs.argmin()] < 1))
+    _, used, near = min(fits, key=lambda fit: fit[0])
+    terms = np.zeros(5)
+    terms[used] = np.linalg.lstsq(basis[near][:, used], z[near], rcond=1e-2)[0]
     return Surface(tuple(terms.tolist())), int(near.sum())
 
 

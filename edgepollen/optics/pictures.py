@@ -44,7 +44,7 @@ def find_pictures(paths: Iterable[Path], skip: Path | None = None) -> list[Path]
             ]
             below += [Path(folder, name) for name in names if name[0] != "."]
         pictures = [file for file in below if file.suffix.lower() in SUFFIXES]
-        for file in sorted(pictures, key=name_order) or [path][: not path.is_dir()]:
+        for file in sorted(pictures, key=name_order) or [path]:
             found.setdefault(os.path.abspath(file), file)
     return list(found.values())
 

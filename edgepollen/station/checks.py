@@ -45,11 +45,14 @@ def check_sharpness(sight: Sight, um_per_px: float) -> None:
 
 def check_unchanged(earlier: Floats, later: Floats, shift: Floats, *, same_place: bool) -> None:
     """What lay on the tape must still look as it did. Without `same_place`, it may be all gone."""
-    moved = shifted(earlier, shift)
     kept, alike = [], []
     for fine, coarse in ((3.0, 8.0), (0.7, 1.6)):
-        then, now = _band(moved, fine, coarse), _band(later, fine, coarse)
-        things = np.abs(then) > 0.03
+        then, still = _band(earlier, fine, coarse), _band(later, fine, coarse)
+        followed = shifted(
+            still, -shift
+        )  # things on the tape have drifted; dirt on the sensor has not
+        now = np.where(np.abs(followed - then) < np.abs(still - then), followed, still)
+        things = (np.abs(then) > 0.03) & (shifted(np.ones_like(then), -shift) > 0.99)
         if things.sum() < 30:
             return
         then, now = then[things], now[things]
@@ -57,6 +60,11 @@ def check_unchanged(earlier: Floats, later: Floats, shift: Floats, *, same_place
         alike.append(float(then @ now / (np.linalg.norm(then) * np.linalg.norm(now) + 1e-9)))
     if not same_place and alike[0] < 0.6:
         return
+    if kept[0] < 0.5 and alike[0] < 0.6 and np.abs(later).sum() > 0.8 * np.abs(earlier).sum():
+        raise CycleError(
+            "tape_slipped",
+            "the tape has moved too far to tell old grains from new; check its tension",
+        )
     if kept[0] > 0.15 and kept[1] < 0.3 * kept[0]:
         raise CycleError("lost_focus", "what lay on the tape has become blurred; check the focus")
     if kept[0] < 0.5 or (kept[0] > 2 and alike[0] > 0.6):

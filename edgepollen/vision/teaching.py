@@ -113,7 +113,9 @@ def teach(
     wrong = np.flatnonzero(best != taxa)
     confused = Counter((names[taxa[i]], names[best[i]]) for i in wrong)
     odd = np.flatnonzero(likeness.max(1) < 0.6 * head.least_likeness)
-    suspects = dict.fromkeys(odd, UNKNOWN) | {i: names[best[i]] for i in wrong if confidence[i] > 0.7}
+    suspects = dict.fromkeys(odd, UNKNOWN) | {
+        i: names[best[i]] for i in wrong if confidence[i] > 0.7
+    }
     report = Report(
         dict(sorted(Counter(example.taxon for example in examples).items())),
         round(1 - len(wrong) / len(taxa), 4),

@@ -121,7 +121,9 @@ def test_home_assistant_shows_a_gap_as_unknown_and_an_absent_taxon_as_zero():
 
 @pytest.mark.parametrize(("name", "kind"), [("measurement", Measurement), ("health", Health)])
 def test_the_published_schemas_are_those_of_the_code(name, kind):
-    assert json.loads((ROOT / f"docs/schemas/{name}.json").read_text()) == msgspec.json.schema(kind)
+    assert json.loads((ROOT / f"docs/schemas/{name}.json").read_text()) == json.loads(
+        json.dumps(msgspec.json.schema(kind))
+    )
 
 
 def test_payloads_fit_the_schema():

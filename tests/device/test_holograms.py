@@ -15,6 +15,7 @@ from edgepollen.simulation.hologram import Lamp, Sensor, dry, exposed, mounted, 
 from edgepollen.simulation.tape import TapeInView
 
 BLUE = Optics(450, 1.4)
+ACROSS = np.arange(-3, 4) / 3.5  # the middles of seven strips
 OPTIONS = ("--wavelength-nm", 450, "--pixel-um", 1.4)
 
 
@@ -100,17 +101,17 @@ def test_autofocus_needs_no_guess(rng, optics, z_mm, sensor):
     assert view.um_per_px == pytest.approx(optics.pixel_um / optics.magnification(z_mm), rel=0.03)
 
 
-@pytest.mark.parametrize("depths", [(0.7, 0.8, 0.9), (0.9, 0.78, 0.9)])
+@pytest.mark.parametrize("depths", [0.8 + 0.12 * ACROSS, 0.75 + 0.2 * ACROSS**2])
 def test_autofocus_follows_a_tilted_or_sagging_tape_and_starts_from_its_last_answer(rng, depths):
     strips = [
-        dusty(rng, z_mm=z, shape=(1200, 450), grains=0, dust=300, shading=0).picture()
+        dusty(rng, z_mm=z, shape=(1200, 200), grains=0, dust=140, shading=0).picture()
         for z in depths
     ]
     amplitude = sensor_amplitude(np.hstack(strips))[0]
     surface = autofocus(amplitude, BLUE)
-    assert [surface.at(x, 0) for x in (-2 / 3, 0, 2 / 3)] == pytest.approx(depths, rel=0.05)
+    assert [surface.at(x, 0) for x in ACROSS] == pytest.approx(depths, rel=0.05)
     for last in (surface, Surface((3.0,))):
-        assert autofocus(amplitude, BLUE, last=last).z_mm == pytest.approx(depths[1], rel=0.05)
+        assert autofocus(amplitude, BLUE, last=last).z_mm == pytest.approx(depths[3], rel=0.05)
 
 
 def test_an_empty_tape_has_no_focus(rng):

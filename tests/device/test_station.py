@@ -67,15 +67,14 @@ def test_a_bad_frame_is_a_gap_and_the_next_cycle_holds_the_air_of_both(tmp_path,
             2 / 0.18 / (0.32 * 0.24 / (np.pi / 4)),
             None,
         ),
-        ({"sampler__flow_l_min": None}, None, 2 * 24 / (0.032 * 0.024)),
+        ({"sampler__flow_l_min": None}, None, 62_500),
     ],
 )
 def test_an_amount_is_given_only_from_what_is_known(tmp_path, rng, changes, per_m3, per_cm2_day):
     replay_frames(tmp_path, [2], rng)
     total = run("run", station_file(tmp_path, **changes), "--json").lines[0]["total"]
-    assert (total["per_m3"], total.get("per_cm2_day")) == pytest.approx(
-        (per_m3, per_cm2_day), rel=0.01
-    )
+    assert total["per_m3"] == (per_m3 and pytest.approx(per_m3, rel=0.01))
+    assert total.get("per_cm2_day") == per_cm2_day
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,9 @@ from .report import report
 
 _STEPS = {
     "detector-optical": 12_000,
-    "detector-hologram": 4500,
+    "detector-hologram": 2400,
+    "judge-optical": 5000,
+    "judge-hologram": 4000,
     "backbone-optical": 4200,
     "backbone-hologram": 3000,
 }
@@ -91,6 +93,11 @@ def train(
         )
 
     count = steps or _STEPS[model]
+    if model.startswith("judge"):
+        done = recipes.make_judge(
+            mode, data, work / f"{model}-{count}-{seed}", out / f"{model}.tflite", count, seed
+        )
+        return report(vars(done), as_json)
     if model.startswith("backbone"):
         trainer = (
             holograms.train_hologram_backbone

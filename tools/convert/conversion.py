@@ -140,9 +140,17 @@ def _window(picture: Picture, centre: Floats, side: int) -> Picture:
 
 
 def convert_detector(
-    yolo: Any, frames: Sequence[Frame], about: Description, out: Path, known: Picture | None = None
+    yolo: Any,
+    frames: Sequence[Frame],
+    about: Description,
+    out: Path,
+    known: Picture | None = None,
+    judge: str = "",
 ) -> Conversion:
-    """Frames with no labels are scored against what the float model finds in them."""
+    """Frames with no labels are scored against what the float model finds in them.
+
+    The YOLOv8 is scored alone, also where a `judge` will stand beside it.
+    """
     module = RawYolo(yolo)
     exact = Detector(FloatNetwork(module, about, _WINDOW_PX))
     calibration, checked = _split(frames)
@@ -182,6 +190,7 @@ def convert_detector(
     before = score_detections(in_float, checked, about.min_score, about.names)
 
     def score(network: Network) -> float:
+        network.about = about
         detector = Detector(network)
         after = score_detections(found_by(detector), checked, about.min_score, about.names)
         if after.counted < before.counted / 2 or not len(
@@ -195,7 +204,8 @@ def convert_detector(
         raise ModelError(
             "the model finds none of the labelled grains even before quantizing; check the labels and --image-px"
         )
-    content = described(quantized(module, [window for _, window in windows]), about, sample)
+    whole = msgspec.structs.replace(about, judge=judge)
+    content = described(quantized(module, [window for _, window in windows]), whole, sample)
     return _written(content, out, measure, len(checked), before.map50, score)
 
 

@@ -60,7 +60,7 @@ def score_names(names: Sequence[Name], truth: Sequence[str], taxa: Sequence[str]
 def draw_confusion(names: Sequence[Name], truth: Sequence[str], path: Path) -> None:
     """Rows are true taxa; columns are the names given."""
     given = [name.taxon for name in names]
-    labels = sorted({*truth, *given} - {UNKNOWN}) + [UNKNOWN]
+    labels = [*sorted({*truth, *given} - {UNKNOWN}), UNKNOWN]
     counts = confusion_matrix(truth, given, labels=labels)[:-1]
     side = 3 + len(labels) * 0.17
     figure = Figure((side, side), layout="constrained")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 
@@ -13,16 +14,18 @@ from edgepollen.records import Mode, Picture, Taxon
 from edgepollen.simulation.tape import TapeInView
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import cut, in_colour, in_grey
+from edgepollen.vision.detector import Detector
 from edgepollen.vision.head import calibrated, fit_head
 from edgepollen.vision.namer import PackNamer
-from edgepollen.vision.network import Description
+from edgepollen.vision.network import Description, Network
 from edgepollen.vision.pack import Pack, save_pack
 
 from ..convert.checkpoints import read_checkpoint, yolo_of
-from ..convert.conversion import Conversion, convert_backbone, convert_detector
+from ..convert.conversion import Conversion, convert_backbone, convert_classifier, convert_detector
 from ..data.composites import optical_scene, training_stock
+from ..data.looks import relit
 from ..data.sets import TRAINING_FOLDS, TUNING_FOLDS, Frame, labelled_crops
-from . import holograms
+from . import holograms, judge
 from .backbone import Embedding
 
 # Chosen on the tuning frames, and on simulated tapes of the tuning grains.
@@ -32,9 +35,8 @@ DETECTORS = {
         "detector",
         "optical",
         ("pollen",),
-        zoom=0.75,
         um_per_px=1.0,
-        min_score=0.4,
+        min_score=0.5,
         uncut_boxes=True,
     ),
     "hologram": Description(
@@ -43,7 +45,7 @@ DETECTORS = {
         "hologram",
         ("pollen",),
         um_per_px=holograms.UM_PER_PX,
-        min_score=0.4,
+        min_score=0.5,
         uncut_boxes=True,
     ),
 }
@@ -72,9 +74,8 @@ def _drawn_grains(mode: Mode) -> Picture:
 
 def ship_detector(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int) -> Conversion:
     """Calibrated on fresh scenes of the kind that it was trained on."""
-    about = DETECTORS[mode]
     if mode == "hologram":
-        frames = holograms.training_tapes(data, 60, seed + 1)
+        frames = holograms.training_tapes(data, 40, seed + 1)
     else:
         stock, rng = training_stock(data, seed), np.random.default_rng(seed + 1)
         scenes = [optical_scene(stock, 320, rng) for _ in range(160)]
@@ -82,8 +83,28 @@ def ship_detector(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int
             Frame(np.ascontiguousarray(p), b.astype(np.float32), np.zeros(len(b)))
             for p, b in scenes
         ]
-    return convert_detector(
-        yolo_of(read_checkpoint(checkpoint)), frames, about, out, _drawn_grains(mode)
+    yolo, judge_file = yolo_of(read_checkpoint(checkpoint)), f"judge-{mode}.tflite"
+    return convert_detector(yolo, frames, DETECTORS[mode], out, _drawn_grains(mode), judge_file)
+
+
+def make_judge(mode: Mode, data: Path, work: Path, out: Path, steps: int, seed: int) -> Conversion:
+    """Trained on the proposals of the detector that lies beside `out`."""
+    network = Network(out.with_name(f"detector-{mode}.tflite"), "detector")
+    network.about = msgspec.structs.replace(network.about, judge="")
+    if mode == "hologram":
+        tapes = holograms.training_tapes(data, max(steps // 5, 2), seed + 2)
+        examples = judge.cases(
+            ((tape.picture, tape.boxes, 1.0) for tape in tapes), Detector(network)
+        )
+    else:
+        scenes = judge.optical_scenes(
+            training_stock(data, seed), steps * 9 // 5, np.random.default_rng(seed + 2)
+        )
+        examples = judge.cases(scenes, Detector(network))
+    vary = holograms.varied if mode == "hologram" else relit
+    trained = judge.train_judge(examples, vary, steps=steps, seed=seed, work=work)
+    return convert_classifier(
+        trained, examples, Description(1, "classifier", mode, judge.CLASSES), judge.SIDE, out
     )
 
 

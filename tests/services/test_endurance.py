@@ -1,0 +1,168 @@
+"""Seasons and memory, all simulated. `--long` runs them at full size, and `-s` shows the figures."""
+
+import csv
+import json
+import sys
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+import tifffile
+from scenes import SHARED, run, simulated, station_file
+
+from edgepollen.optics.pictures import write_picture
+from edgepollen.optics.propagation import Optics
+from edgepollen.simulation.air import daily_swing
+from edgepollen.simulation.hologram import Sensor
+from edgepollen.simulation.tape import TapeInView
+from edgepollen.station.station import Station
+
+# The peak of this process alone: ru_maxrss would inherit that of the test.
+MEASURED = """
+import atexit, re, sys
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+from edgepollen.cli import main
+main()
+"""
+
+
+def peak_mb(*arguments):
+    ran = run(*arguments, program=[sys.executable, "-c", MEASURED])
+    return ran, int(ran.err.split()[-1]) * 1024 / 1e6
+
+
+def days_of(tmp_path, broker, drawn_pack, air, start, days):
+    """Six cycles of 3 L/min for 30 minutes a day, each with 1,000 specks; half of the deposit in view."""
+    changes = {
+        "sampler__minutes": 30,
+        "sampler__period_minutes": 240,
+        "sampler__share_in_view": 0.5,
+        "models__taxa": drawn_pack,
+    }
+    settings, simulator = simulated(
+        tmp_path,
+        air,
+        (2464, 3280),
+        2000,
+        start,
+        **changes,
+        mqtt__host="127.0.0.1",
+        mqtt__port=broker.start().port,
+    )
+    true = []
+    with broker.listening("edgepollen/+/measurement") as heard, Station(settings) as station:
+        for m in station.run(simulator.instrument(), 6 * days):
+            if m.sequence % 6 == 0:
+                true.append(simulator.deposited)
+                simulator.deposited = Counter()
+    received = [json.loads(message.payload) for message in heard]
+    assert [m["quality"] for m in received] == ["ok"] * 6 * days
+    counted = [
+        sum(
+            (Counter({t: c["count"] for t, c in m["taxa"].items()}) for m in received[i : i + 6]),
+            Counter(),
+        )
+        for i in range(0, 6 * days, 6)
+    ]
+    return counted, true
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs ../shared")
+def test_a_birch_season_is_counted_truly(tmp_path, broker, drawn_pack, long):
+    with (SHARED / "data/series/munich_daily.csv").open() as table:
+        rows = [
+            row for row in csv.DictReader(table) if "2015-04-08" <= row["date"] <= "2015-05-05"
+        ][:: 1 if long else 6]
+    start = datetime(2015, 4, 8, tzinfo=UTC)
+
+    def air(moment):
+        row = rows[(moment - start) // timedelta(days=1)]
+        return {
+            taxon.lower(): float(row[taxon] or 0) * daily_swing(moment)
+            for taxon in ("Betula", "Alnus", "Poaceae")
+        }
+
+    counted, true = days_of(tmp_path, broker, drawn_pack, air, start, len(rows))
+    ours, truth = (np.array([day.total() for day in days]) for days in (counted, true))
+    r2, bias = (
+        1 - ((ours - truth) ** 2).sum() / ((truth - truth.mean()) ** 2).sum(),
+        ours.sum() / truth.sum() - 1,
+    )
+    birch = sum(day["betula"] for day in counted) / sum(day["betula"] for day in true) - 1
+    print(
+        f"{len(rows)} days, {truth.sum()} grains: R² {r2:.4f}, bias {bias:+.3f}, birch {birch:+.3f}"
+    )
+    assert (r2 > 0.95, abs(bias) < 0.05, abs(birch) < 0.1) == (True, True, True)
+
+
+def test_a_day_of_dust_reads_under_one_grain_a_cubic_metre(tmp_path, drawn_pack):
+    settings, simulator = simulated(
+        tmp_path, lambda _: {}, (2464, 3280), 1000, models__taxa=drawn_pack
+    )
+    with Station(settings) as station:
+        per_m3 = np.mean([m.total.per_m3 for m in station.run(simulator.instrument(), 24)])
+    print(f"{per_m3:.2f} grains/m³")
+    assert per_m3 < 1
+
+
+def test_memory_is_flat_over_many_cycles(tmp_path, drawn_pack, long):
+    cycles, resident = 5000 if long else 600, []
+    settings, simulator = simulated(
+        tmp_path,
+        lambda _: {"betula": 4},
+        (192, 256),
+        0,
+        sampler__minutes=20,
+        models__taxa=drawn_pack,
+        station__pictures_mb=1,
+    )
+    with Station(settings) as station:
+        for m in station.run(simulator.instrument(), cycles):
+            if m.sequence in (cycles // 3, cycles):
+                with open("/proc/self/statm") as pages:
+                    resident.append(int(pages.read().split()[1]) * 4096 / 1e6)
+    print(f"{resident[1] - resident[0]:+.1f} MB over {cycles * 2 // 3} cycles")
+    assert resident[1] - resident[0] < 4
+
+
+@pytest.mark.parametrize("mode", ["optical", "hologram"])
+def test_a_station_with_an_8_megapixel_camera_stays_under_200_mb(tmp_path, rng, drawn_pack, mode):
+    changes, tape = {"models__taxa": drawn_pack}, TapeInView((2464, 3280), 0.5, rng)
+    if mode == "hologram":
+        changes = {
+            "optics__um_per_px": None,
+            "optics__mode": mode,
+            "optics__wavelength_nm": 450,
+            "optics__pixel_um": 1.12,
+            "optics__bayer": "BGGR",
+        }
+        tape = TapeInView(
+            (2464, 3280), 1.12, rng, Optics(450, 1.12), sensor=Sensor(bayer="BGGR", black_level=64)
+        )
+    for number in range(3):
+        tape.add_dust(500)
+        for _ in range(20):
+            tape.add_grain("poaceae")
+        write_picture(tmp_path / f"frames/{number}.png", tape.picture())
+    ran, peak = peak_mb("run", station_file(tmp_path, **changes), "--json")
+    print(f"{mode}: {peak:.0f} MB")
+    assert [line["total"]["count"] for line in ran.lines] == pytest.approx([20, 20], abs=2)
+    assert peak < 200
+
+
+def test_a_vast_scan_is_counted_within_a_gigabyte(tmp_path, rng, long):
+    tape, side = TapeInView((1024, 1024), 0.3, rng), 20 if long else 10
+    tape.add_grain("betula", np.array([500, 500]))
+    tile = tape.picture()
+    tifffile.imwrite(
+        tmp_path / "scan.tif",
+        (tile for _ in range(side**2)),
+        shape=(1024 * side, 1024 * side, 3),
+        dtype="uint8",
+        tile=(1024, 1024),
+        compression="jpeg",
+    )
+    ran, peak = peak_mb("analyze", tmp_path / "scan.tif", "--um-per-px", 0.3, "--json")
+    print(f"{side**2} megapixels: {peak:.0f} MB")
+    assert (len(ran.lines[0]["grains"]), peak < 1000) == (side**2, True)
