@@ -295,7 +295,7 @@ class Settings(Struct, frozen=True):
 def meta_of(kind: Any) -> Meta:
     """The description and the example that a setting's type carries."""
     parts = get_args(kind)
-    return parts[-1] if get_origin(kind) is Annotated else meta_of(parts[0])  # type: ignore[no-any-return]
+    return parts[-1] if get_origin(kind) is Annotated else meta_of(parts[0])
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -322,7 +322,10 @@ def _unknown(key: str, section: str | None) -> str:
         for field in msgspec.structs.fields(s.type):
             known.setdefault(field.name, f"{s.name}.{field.name}")
     nearest = difflib.get_close_matches(key.lower(), known, 1, 0.0)[0]
-    return f"there is no setting {f'{section}.' if section else ''}{key}; did you mean {known[nearest]}?"
+    return (
+        f"there is no setting {f'{section}.' if section else ''}{key}; did you mean"
+        f" {known[nearest]}?"
+    )
 
 
 def _section(name: str, kind: Any, table: Any, folder: Path) -> Any:

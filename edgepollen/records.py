@@ -73,7 +73,7 @@ class Grains:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: NDArray[Any] | slice) -> "Grains":
+    def __getitem__(self, rows: Any) -> "Grains":
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return Grains(**{name: c[rows] for name, c in columns.items() if c is not None})
 
@@ -129,7 +129,9 @@ class Filter(Struct, frozen=True):
             Meta(
                 ge=0,
                 le=1,
-                description="area over convex area, from 0 to 1; unset, only doubtful grains are tested",
+                description=(
+                    "area over convex area, from 0 to 1; unset, only doubtful grains are tested"
+                ),
                 examples=[0.9],
             ),
         ]

@@ -61,5 +61,8 @@ def main() -> None:
     for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(pool, "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    names = "demo analyze classify teach reconstruct slide honey scale init doctor run serve export resend collect"
+    names = (
+        "demo analyze classify teach reconstruct slide honey scale init doctor run serve export"
+        " resend collect"
+    )
     Commands(__name__, names, help="Find, name and count pollen grains.")(prog_name="edgepollen")

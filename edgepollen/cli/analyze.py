@@ -31,7 +31,7 @@ _COLUMNS = (
 
 
 def _rounded(values: Any, digits: int, count: int) -> list[Any]:
-    return [None] * count if values is None else values.astype(float).round(digits).tolist()  # type: ignore[no-any-return]
+    return [None] * count if values is None else values.astype(float).round(digits).tolist()
 
 
 def result_of(finding: Finding) -> dict[str, Any]:

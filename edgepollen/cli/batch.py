@@ -1,4 +1,4 @@
-"""Many files through the models: in order, on as many cores as asked, one bad file sparing the rest."""
+"""Many files through the models, in order, on as many cores as asked."""
 
 import os
 import threading
@@ -60,7 +60,7 @@ class Batch:
     def each(
         self, files: Sequence[Path], work: Callable[[Path], Result]
     ) -> Iterator[tuple[Path, Result]]:
-        """`work` on each file. LiteRT and OpenCV let go of the interpreter's lock, so threads do."""
+        """`work` on each good file. Threads do, since LiteRT and OpenCV let go of the GIL."""
         jobs = self._options.get("jobs", 1) or os.cpu_count() or 1
         pending: deque[Future[Result]] = deque()
         with ThreadPoolExecutor(jobs) as pool:

@@ -32,7 +32,10 @@ _HOLES_EVERY_S = 600.0
 @click.option("--group", help="Collectors of one group share the load.")
 @click.option(
     "--name",
-    help="Under which the broker keeps its session; each collector needs its own.  [default: from this computer and --db]",
+    help=(
+        "Under which the broker keeps its session; each collector needs its own.  [default: from"
+        " this computer and --db]"
+    ),
 )
 @click.option(
     "--until-quiet",
@@ -68,7 +71,8 @@ def collect(
                 emit({"station": station, "missing": [first, last]})
             else:
                 say(
-                    f"{station} lacks {first} to {last}; on it, run: edgepollen resend STATION.toml --from {first} --to {last}"
+                    f"{station} lacks {first} to {last}; on it, run: edgepollen resend STATION.toml"
+                    f" --from {first} --to {last}"
                 )
 
     if holes:

@@ -109,7 +109,8 @@ def demo(
             settings, SimulatedBoard(_start(folder, cycles, mode)), shape=_SHAPES[mode]
         )
         say(
-            "A simulated station. Its grains are drawn, not photographed; the models and MQTT are real.",
+            "A simulated station. Its grains are drawn, not photographed; the models and MQTT are"
+            " real.",
             aside=as_json,
         )
         if not Path(str(settings.models.taxa)).exists():

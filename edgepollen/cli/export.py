@@ -52,7 +52,10 @@ def export(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """Write mean grains/m³ as CSV. SOURCE is a station file, a state folder or a collector's --db."""
+    """Write mean grains/m³ as CSV.
+
+    SOURCE is a station file, a state folder or a collector's --db.
+    """
     if source.lower().endswith(".toml"):
         source = str(load_settings(Path(source)).station.state_dir)
     site = Site()
@@ -78,7 +81,8 @@ def export(
     )
     if len({row.unit for row in rows if row.total is not None}) > 1 and not as_json:
         raise SettingError(
-            "this station measured grains/m³ at some times and deposition at others; --json names each row's unit"
+            "this station measured grains/m³ at some times and deposition at others; --json names"
+            " each row's unit"
         )
     if as_json:
         for row in seasons(rows) if by_season else rows:

@@ -94,7 +94,8 @@ def honey(paths: tuple[Path, ...], nectarless: tuple[str, ...], out: Path, **opt
             rows,
         )
         say(
-            f"\n{found.grains} grains: {found.nectarless} of nectarless plants, {found.unknown} unknown."
+            f"\n{found.grains} grains: {found.nectarless} of nectarless plants, {found.unknown}"
+            " unknown."
         )
     if not found.enough:
         say(

@@ -25,7 +25,10 @@ def station_file_text(chosen: dict[str, object]) -> str:
         for field in msgspec.structs.fields(section.type):
             meta, key = meta_of(field.type), f"{section.name}.{field.name}"
             value = chosen.get(key, meta.examples[0] if meta.examples else field.default)
-            setting = f"{'' if key in chosen else '# '}{field.name} = {json.dumps(value, ensure_ascii=False)}"
+            setting = (
+                f"{'' if key in chosen else '# '}{field.name} ="
+                f" {json.dumps(value, ensure_ascii=False)}"
+            )
             lines.append(f"{setting:32}  # {meta.description}")
     return "\n".join(lines) + "\n"
 
@@ -69,6 +72,8 @@ def init(station_file: Path, name: str, source: str, mode: str, as_json: bool) -
             file.write(station_file_text(chosen))
     except FileExistsError:
         raise SettingError(f"{station_file} exists already; give another name") from None
-    emit({"file": station_file}) if as_json else say(
-        f"Wrote {station_file}. Edit it, then: edgepollen doctor {station_file}"
+    (
+        emit({"file": station_file})
+        if as_json
+        else say(f"Wrote {station_file}. Edit it, then: edgepollen doctor {station_file}")
     )

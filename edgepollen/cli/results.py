@@ -69,7 +69,7 @@ def marked(finding: Finding) -> Picture:
     for group, colour in (
         (grains[grains.rejected != ""], (220, 40, 40)),
         (grains.pollen, (0, 170, 60)),
-    ):  # type: ignore[index]
+    ):
         for row, (x0, y0, x1, y1) in enumerate((group.boxes * zoom).round().astype(int).tolist()):
             weight, size = 1 + (x1 - x0) // 60, min(max((x1 - x0) / 130, 0.35), 1.5)
             cv2.rectangle(picture, (x0, y0), (x1, y1), colour, weight)

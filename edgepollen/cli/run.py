@@ -27,7 +27,8 @@ def open_instrument(settings: Settings) -> contextlib.AbstractContextManager[Ins
         )
     if settings.power.halt and not LinuxBoard().can_wake():
         raise SettingError(
-            "power.halt is true, but nothing could wake this computer; it needs a Pi 5's clock and the right to set its alarm"
+            "power.halt is true, but nothing could wake this computer; it needs a Pi 5's clock and"
+            " the right to set its alarm"
         )
     from edgepollen.instrument.pins import pi_instrument
 

@@ -20,12 +20,18 @@ from .output import emit, json_option
 @click.argument("source", metavar="[SOURCE]", type=FILE, default="station.toml")
 @click.option(
     "--host",
-    help="Any but loopback needs a password, from the station file or EDGEPOLLEN_WEB_PASSWORD.  [default: 127.0.0.1]",
+    help=(
+        "Any but loopback needs a password, from the station file or EDGEPOLLEN_WEB_PASSWORD. "
+        " [default: 127.0.0.1]"
+    ),
 )
 @click.option("--port", type=click.IntRange(0, 65535), help="[default: 8080]")
 @json_option
 def serve(source: Path, host: str | None, port: int | None, as_json: bool) -> None:
-    """The dashboard. SOURCE is a station file, a state folder, or a folder that `analyze --out` wrote."""
+    """Serve the dashboard.
+
+    SOURCE is a station file, a state folder, or a folder that `analyze --out` wrote.
+    """
     folder, web = source, WebSettings()
     if not source.is_dir():
         settings = load_settings(source)

@@ -15,7 +15,7 @@ from edgepollen.vision.shape import outlines
 
 
 class SingleGrains:
-    """With a wavelength, the files are raw holograms; otherwise they are crops, used as they are."""
+    """With a wavelength, the files are raw holograms; otherwise they are crops."""
 
     def __init__(self, optics: OpticsSettings) -> None:
         self._um_per_px = optics.um_per_px
@@ -26,9 +26,11 @@ class SingleGrains:
         """The crop, and the grain's diameter if the scale is known."""
         if not self._hologram:
             crop = read_picture(path)
-            return crop, self._um_per_px and float(
-                np.ptp(outlines([crop])[0], axis=0).mean()
-            ) * self._um_per_px
+            return (
+                crop,
+                self._um_per_px
+                and float(np.ptp(outlines([crop])[0], axis=0).mean()) * self._um_per_px,
+            )
         lens, detector = self._hologram
         view = lens.focused(read_samples(path))
         if not len(found := detector.find(view.picture, view.um_per_px, 0.02)):

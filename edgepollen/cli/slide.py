@@ -53,17 +53,23 @@ def _laid(
     )
     taxa = [""] * len(grains) if grains.taxa is None else grains.taxa.tolist()
     if middle_mm is None:
-        return Transect(
-            np.c_[stretches, np.full(len(stretches), min(width_mm, trap.deposit_mm))],
-            places * mm_per_px,
-            taxa,
-        ), grains
+        return (
+            Transect(
+                np.c_[stretches, np.full(len(stretches), min(width_mm, trap.deposit_mm))],
+                places * mm_per_px,
+                taxa,
+            ),
+            grains,
+        )
     length_mm = min(float(np.diff(stretches).sum()), trap.deposit_mm)
-    return Transect(
-        np.array([[middle_mm - width_mm / 2, middle_mm + width_mm / 2, length_mm]]),
-        np.full(len(grains), middle_mm),
-        taxa,
-    ), grains
+    return (
+        Transect(
+            np.array([[middle_mm - width_mm / 2, middle_mm + width_mm / 2, length_mm]]),
+            np.full(len(grains), middle_mm),
+            taxa,
+        ),
+        grains,
+    )
 
 
 def _rows(kind: str, spans: list[Period]) -> Iterator[tuple[Any, ...]]:
@@ -132,7 +138,10 @@ def slide(
     out: Path,
     **options: Any,
 ) -> None:
-    """A Hirst trap's slide, to grains/m³. Each PATH is one transect: a scan, or a folder of pictures."""
+    """A Hirst trap's slide, to grains/m³.
+
+    Each PATH is one transect: a scan, or a folder of pictures.
+    """
     try:
         began = datetime.fromisoformat(start)
     except ValueError:
@@ -169,7 +178,8 @@ def slide(
         )
         if (reach_mm := laid[-1][0].read[-1, 1]) > length_mm * 1.1:
             raise SettingError(
-                f"{files[0]}: this transect is {reach_mm:.0f} mm long, but {trap.hours:g} hours are {length_mm:g} mm; check --hours and --um-per-px"
+                f"{files[0]}: this transect is {reach_mm:.0f} mm long, but {trap.hours:g} hours are"
+                f" {length_mm:g} mm; check --hours and --um-per-px"
             )
     if not laid:
         return batch.failures.exit()
@@ -180,7 +190,8 @@ def slide(
     days, spans = periods(transects, trap, 24), periods(transects, trap, 2)
     if max(span.share_read for span in spans) > 1.01:
         raise SettingError(
-            "the transects add up to more than the whole tape; give a transect's pictures as one folder"
+            "the transects add up to more than the whole tape; give a transect's pictures as one"
+            " folder"
         )
     if options["as_json"]:
         for kind, period in [("day", day) for day in days] + [
@@ -206,7 +217,7 @@ def slide(
     chart = over_time(
         [f"{s.start:%H:%M}" for s in spans],
         series,
-        [s.total and s.total.per_m3 for s in spans],
+        [s.total.per_m3 if s.total else None for s in spans],
         "grains/m³",
     )
     sheet = [_HEADER, *_rows("day", days), *_rows("two hours", spans)]

@@ -28,7 +28,8 @@ def read_row(files: Sequence[Path], batch: Batch) -> tuple[list[Field], set[floa
         return finding.grains, finding.size, texture(finding.view.picture), finding.view.um_per_px
 
     fields: list[Field] = []
-    scales, before, numbers = set(), None, {file: number for number, file in enumerate(files)}
+    before: Floats | None = None
+    scales, numbers = set(), {file: number for number, file in enumerate(files)}
     for path, (grains, size, small, um_per_px) in batch.each(files, work):
         move = (
             stage_move(before, small)

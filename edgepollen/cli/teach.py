@@ -99,7 +99,10 @@ def _print(report: teaching.Report, out: Path) -> None:
 @click.option(
     "--samples/--crops",
     default=None,
-    help="The pictures are whole frames of one plant each, or single grains.  [default: judged for each taxon]",
+    help=(
+        "The pictures are whole frames of one plant each, or single grains.  [default: judged for"
+        " each taxon]"
+    ),
 )
 @click.option(
     "--replace",
@@ -184,7 +187,8 @@ def teach(
         }
         if lost:
             raise SettingError(
-                f"{out} has examples of {', '.join(sorted(lost))} that would be lost; give --extend {out}, or --replace"
+                f"{out} has examples of {', '.join(sorted(lost))} that would be lost; give --extend"
+                f" {out}, or --replace"
             )
     pack, report = teaching.teach(examples, taxa, backbone)
     save_pack(pack, out)

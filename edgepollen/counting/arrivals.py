@@ -117,8 +117,8 @@ def _changed_windows(before: Sight, after: Sight, shift: Floats) -> list[tuple[i
     low, high = _envelope(shifted(before.relative, shift))
     beyond = cv2.max(cv2.subtract(low, after.relative), cv2.subtract(after.relative, high))
     noise = float(np.median(np.abs(np.diff(after.relative[::8], axis=1))))
-    marked = cv2.compare(beyond, max(2 * noise, 0.015), cv2.CMP_GT)  # type: ignore[call-overload]
-    solid = cv2.compare(cv2.blur(marked, (5, 5)), 70, cv2.CMP_GT)  # type: ignore[call-overload]
+    marked = cv2.compare(beyond, max(2 * noise, 0.015), cv2.CMP_GT)
+    solid = cv2.compare(cv2.blur(marked, (5, 5)), 70, cv2.CMP_GT)
     height, width = after.small.shape[:2]
     cells = np.zeros((height // _CELL + 1, width // _CELL + 1), np.uint8)
     y, x = np.divmod(np.flatnonzero(solid), solid.shape[1])

@@ -58,7 +58,7 @@ def share_of_deposit(jet_mm: float, width_mm: float, height_mm: float) -> float:
 
 
 def with_counts(measurement: Measurement, grains: Iterable[tuple[str | None, str]]) -> Measurement:
-    """The measurement with totals of these grains, each a taxon and a reason for rejection or ""."""
+    """With the totals of these grains: each a taxon, and a reason for rejection if any."""
     grains = list(grains)
     taxa = Counter(taxon for taxon, rejected in grains if not rejected)
     days = (measurement.end - measurement.start).total_seconds() / 86400

@@ -15,7 +15,7 @@ _SHIPPED = Path(__file__).with_name("tables")
 
 
 class Levels(msgspec.Struct, forbid_unknown_fields=True):
-    """The daily means at which moderate, high and very high begin. A taxon's row beats its group's."""
+    """Where moderate, high and very high begin. A taxon's row beats its group's."""
 
     taxa: dict[str, tuple[Amount, Amount, Amount]] = {}
     groups: dict[Literal["tree", "grass", "weed"], tuple[Amount, Amount, Amount]] = {}

@@ -72,7 +72,8 @@ def _mean(
         own_unit, exposure = _exposure(m)
         if own_unit == unit and m.total:
             counts: dict[str | None, int] = dict.fromkeys((*m.named, UNKNOWN) if m.named else (), 0)
-            counts |= {None: m.total.count, **{taxon: c.count for taxon, c in m.taxa.items()}}
+            counts.update((taxon, c.count) for taxon, c in m.taxa.items())
+            counts[None] = m.total.count
             for taxon, count in counts.items():
                 covered[taxon] += part
                 summed[taxon] += part * count / exposure

@@ -1,4 +1,4 @@
-"""A Hirst trap's slide: a place along the tape is a time, and the area read is a share of the air."""
+"""A Hirst trap's slide: a place on the tape is a time, and the area read a share of the air."""
 
 import math
 from collections import Counter

@@ -43,7 +43,7 @@ def _batches(link: Link, archive: Archive) -> Iterator[int]:
             heard = len(link.inbox)
             link.listen(0)
         messages, link.inbox = link.inbox, []
-        good = [(m, message.payload) for message in messages if (m := _checked(message))]
+        good = [(m, bytes(message.payload)) for message in messages if (m := _checked(message))]
         if good:
             archive.store(good)
         for message in messages:

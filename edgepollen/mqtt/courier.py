@@ -39,7 +39,8 @@ def _deliver(link: Link, logbook: Logbook, station: str) -> None:
                 if not link.five:  # MQTT 3.1.1 acknowledges what it denies; only an echo is proof
                     link.wait(
                         lambda payload=payload: any(m.payload == payload for m in link.inbox),  # type: ignore[misc]
-                        f"a message on {where}; with MQTT 3.1.1 the station must be allowed to write and read it",
+                        f"a message on {where}; with MQTT 3.1.1 the station must be allowed to"
+                        " write and read it",
                     )
                 accepted.append(position)
         finally:
@@ -48,7 +49,7 @@ def _deliver(link: Link, logbook: Logbook, station: str) -> None:
 
 
 class Courier(contextlib.AbstractContextManager["Courier"]):
-    """On the way out it empties the outbox if the broker answers, and leaves `farewell` as status."""
+    """On the way out it tries to empty the outbox, and leaves `farewell` as the status."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         tls_context(settings.mqtt)  # a wrong file stops the start, not the thread
@@ -117,22 +118,22 @@ class Courier(contextlib.AbstractContextManager["Courier"]):
                 link.listen(0)
 
     def _send(self, link: Link, logbook: Logbook) -> None:
-        if self._settings.mqtt.home_assistant:
-            sampler = self._settings.sampler
-            period = sampler.period_minutes or sampler.minutes
-            where, message = discovery(
-                self._name, logbook.site.taxa, period, pumped=bool(sampler.flow_l_min)
-            )
-            if any(m.topic == BIRTH_TOPIC and m.payload == b"online" for m in link.inbox):
-                self._retained.clear()
-            link.inbox.clear()
-            self._retain(link, where, message)
         _deliver(link, logbook, self._name)
         if latest := logbook.latest():
             self._retain(link, topic(self._name, "latest"), msgspec.json.encode(latest))
         if health := logbook.database.note("health", Health):
             health = msgspec.structs.replace(health, backlog=logbook.backlog())
             self._retain(link, topic(self._name, "health"), msgspec.json.encode(health))
+        if self._settings.mqtt.home_assistant:  # last, since some brokers hang up on a denial
+            sampler = self._settings.sampler
+            period = sampler.period_minutes or sampler.minutes
+            where, message = discovery(
+                self._name, logbook.site.taxa, period, pumped=bool(sampler.flow_l_min)
+            )
+            if any(m.topic == BIRTH_TOPIC and m.payload == b"online" for m in link.inbox):
+                self._retained.pop(where, None)
+            link.inbox.clear()
+            self._retain(link, where, message)
 
     def _retain(self, link: Link, where: str, payload: bytes | str) -> None:
         if self._retained.get(where) != payload:

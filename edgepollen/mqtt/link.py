@@ -82,7 +82,7 @@ class Link(contextlib.AbstractContextManager["Link"]):
             client.will_set(will, "offline", qos=1, retain=True)
         options: dict[str, Any] = {}
         if self.five and lasting:
-            kept = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            kept = Properties(PacketTypes.CONNECT)
             kept.SessionExpiryInterval, kept.ReceiveMaximum = 0xFFFFFFFF, 500
             options = {"clean_start": False, "properties": kept}
         port = settings.port or (8883 if context else 1883)
@@ -127,7 +127,7 @@ class Link(contextlib.AbstractContextManager["Link"]):
                     raise
 
     def confirm(self, number: int, what: str) -> None:
-        """Wait for the broker's answer, and read its reason code: paho calls a refusal published."""
+        """Wait for the answer, and read its reason code: paho calls a refusal published."""
         self.wait(lambda: number in self._answers, what)
         if (reason := self._answers.pop(number)).is_failure:
             raise RefusedError(f"{self._name} refused {what}: {reason}")

@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from edgepollen.errors import PictureError, StorageError
 from edgepollen.records import Picture
@@ -83,7 +83,7 @@ def read_samples(path: Path) -> NDArray[Any]:
             exif = Image.Exif()
             exif.load(header.info.get("exif", b""))
         samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise PictureError(f"{path}: not a JPEG, PNG, BMP, WebP or TIFF picture") from None
     except (OSError, SyntaxError, ValueError, cv2.error):
         samples = None

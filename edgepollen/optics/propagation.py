@@ -134,7 +134,7 @@ class Wavefront:
             self.spectrum[np.hypot(*packed_frequencies(*padded.shape)) > limit] = 0
 
     def at(self, distance_um: float) -> tuple[Floats, Floats]:
-        """The real and imaginary parts of the light that left the sample; 1 and 0 where it is clear."""
+        """The real and imaginary parts of the light at the sample; 1 and 0 where it is clear."""
         # The hologram is real and the kernel even, so each part is a real transform of its own.
         parts = cv2.polarToCart(self.spectrum, self._phases * np.float32(-distance_um))
         parts[0][0, 0] += 1

@@ -47,7 +47,7 @@ def _best_channel(samples: NDArray[Any], white: float) -> int:
 
 
 def _black_level(planes: list[NDArray[Any]]) -> float:
-    """The level at which the dimmest plane and the brightest would both stop following the light."""
+    """The level at which the dimmest and the brightest plane would meet, with no light."""
     small = sorted(
         (cv2.resize(p[::2, ::2], (48, 48), interpolation=cv2.INTER_AREA) for p in planes),
         key=np.mean,

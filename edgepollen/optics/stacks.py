@@ -34,7 +34,7 @@ def _same_field(a: Floats, b: Floats) -> bool:
 
 
 def fuse(planes: Iterable[Picture]) -> Fused:
-    """Each place from the plane in which its surroundings are sharpest. Holds one plane at a time."""
+    """Each place from the plane in which it is sharpest. Holds one plane at a time."""
     fused = best = earlier = np.zeros(0)
     sharpness: list[Floats] = []
     for number, plane in enumerate(planes, 1):
@@ -54,7 +54,8 @@ def fuse(planes: Iterable[Picture]) -> Fused:
             np.maximum(best, around, out=best)
         else:
             raise PictureError(
-                f"plane {number} shows another field than the one before, so this is no focus stack; give the pictures one by one"
+                f"plane {number} shows another field than the one before, so this is no focus"
+                " stack; give the pictures one by one"
             )
         sharpness.append(energy)
         earlier = coarse.astype(np.float32)

@@ -20,7 +20,7 @@ def texture(picture: Picture) -> Floats:
 
 
 def stage_move(first: Floats, second: Floats) -> Floats | None:
-    """Where the second `texture` begins in the first, in shares of its size; None if nothing matches.
+    """Where the second `texture` begins in the first, in shares of its size, if they match.
 
     The move is along one side. Each is scored by the correlation of the whole overlap, so two
     grains that merely look alike do not match.

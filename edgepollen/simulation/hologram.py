@@ -41,7 +41,7 @@ def _dome(mask: Floats) -> Floats:
 
 
 def mounted(sprite: Sprite, delay_rad: float, texture_rad: float = 0.5) -> NDArray[Any]:
-    """The complex transmission of a thing in a medium: it absorbs, and delays the light a little."""
+    """The complex transmission of a thing in a medium: it absorbs, and delays the light."""
     passed = np.clip(sprite.light.mean(2), 0.005, 1.5)
     phase = delay_rad * _dome(sprite.mask) - texture_rad * np.log(passed)
     return np.asarray(np.sqrt(passed) * np.exp(1j * phase), np.complex64)

@@ -103,7 +103,9 @@ def ragged_mask(rng: Rng, size_px: float) -> Floats:
 def dust(rng: Rng, size_px: float) -> Sprite:
     """Soot, a mineral flake or a scrap of tissue."""
     mask = ragged_mask(rng, size_px)
-    texture = np.exp(rng.uniform(0.1, 0.6) * mottle(rng, *mask.shape, size_px / rng.uniform(3, 9)))
+    texture = np.exp(
+        rng.uniform(0.1, 0.6) * mottle(rng, len(mask), len(mask), size_px / rng.uniform(3, 9))
+    )
     body = np.exp(rng.uniform(np.log(0.08), np.log(2.5)))
     density = mask * body * texture + _rim(mask, size_px / 25) * rng.uniform(0.1, 1.2)
     tint = (1, 1, 1), (0.7, 1, 1.4), (0.35, 1.4, 0.6)

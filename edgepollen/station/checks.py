@@ -30,7 +30,7 @@ def _band(relative: Floats, fine: float, coarse: float) -> Floats:
 
 
 def check_sharpness(sight: Sight, um_per_px: float) -> None:
-    """A sharp edge gets much shallower when it is blurred; one that was blurred already does not."""
+    """A sharp edge gets much shallower when it is blurred; a blurred one does not."""
     step_um = um_per_px * sight.picture.shape[1] / sight.coarse.shape[1]
     slopes = []
     for picture in (sight.coarse, cv2.GaussianBlur(sight.coarse, (0, 0), 2.0)):

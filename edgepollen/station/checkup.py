@@ -93,8 +93,8 @@ class Checkup:
         off, on = (float(e.samples[::3, ::3].mean()) - (e.black_level or 0) for e in (dark, lit))
         if on < 3 * max(off, 1):
             raise PictureError(
-                f"the picture reads {on:.0f} with the light on and {off:.0f} with it off; check the LED "
-                "and pins.light, keep daylight out, or raise camera.exposure_us"
+                f"the picture reads {on:.0f} with the light on and {off:.0f} with it off; check the"
+                " LED and pins.light, keep daylight out, or raise camera.exposure_us"
             )
         return f"{on:.0f} on, {off:.0f} off"
 
@@ -104,7 +104,10 @@ class Checkup:
         began = time.process_time()
         look = self._eye.look(self._exposure)
         found = self._eye.analyzer.analyze(look.view)
-        timing = f"a whole frame ({len(found)} grains) takes {time.process_time() - began:.2f} s of CPU time"
+        timing = (
+            f"a whole frame ({len(found)} grains) takes {time.process_time() - began:.2f} s of CPU"
+            " time"
+        )
         if look.exposure or not look.covered:
             raise _UnjudgedError(f"the tape is empty; put a little dust on it. {timing}")
         if look.view.surface:
@@ -131,7 +134,8 @@ class Checkup:
             l_min = (parts.flow.litres() - began_l) * 20
         if not 0.7 < l_min / nominal < 1.3:
             raise InstrumentError(
-                f"{l_min:.1f} L/min instead of {nominal:g}; clear the inlet, and check hoses, pins.pump and pins.pulses_per_litre"
+                f"{l_min:.1f} L/min instead of {nominal:g}; clear the inlet, and check hoses,"
+                " pins.pump and pins.pulses_per_litre"
             )
         return f"{l_min:.1f} L/min"
 
@@ -144,7 +148,8 @@ class Checkup:
             )
         if sampler.flow_l_min and not (sampler.share_in_view or (sampler.jet_mm and scaled)):
             raise _UnjudgedError(
-                "counts only; for grains/m³ set sampler.share_in_view, or sampler.jet_mm and the scale"
+                "counts only; for grains/m³ set sampler.share_in_view, or sampler.jet_mm and the"
+                " scale"
             )
         return (
             "grains/m³ can be given"

@@ -32,7 +32,8 @@ def teach_from_labels(database: Database, *, replace: bool = False) -> tuple[Rep
         examples += () if is_classifier(path) else load_pack(path, examples=True).examples
         if not examples and not replace:
             raise SettingError(
-                f"{path.name} keeps no examples, so the new pack would know only the taxa named here. Tick the box to accept that."
+                f"{path.name} keeps no examples, so the new pack would know only the taxa named"
+                " here. Tick the box to accept that."
             )
     for (label,) in database.rows("SELECT DISTINCT label FROM grains WHERE label IS NOT NULL"):
         for grain in gallery.grains(

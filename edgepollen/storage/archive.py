@@ -13,7 +13,8 @@ from .database import FILE_NAME, MEASUREMENTS
 from .logbook import UPSERT, decode_measurement, row_of
 
 _HOLES = """SELECT station, earlier + 1, sequence - 1 FROM (
-    SELECT station, sequence, lag(sequence, 1, 0) OVER (PARTITION BY station ORDER BY sequence) AS earlier
+    SELECT station, sequence,
+        lag(sequence, 1, 0) OVER (PARTITION BY station ORDER BY sequence) AS earlier
     FROM measurements) AS steps WHERE sequence > earlier + 1 ORDER BY station, sequence"""
 
 

@@ -62,7 +62,8 @@ class Corrections:
         """Take back the last edit; returns how many grains it had named."""
         with self.database.transaction():
             undone = self.database.rows(
-                "DELETE FROM edits WHERE edit = (SELECT max(edit) FROM edits) RETURNING earlier, grain"
+                "DELETE FROM edits WHERE edit = (SELECT max(edit) FROM edits) RETURNING earlier,"
+                " grain"
             )
             self.database.many("UPDATE grains SET label = ? WHERE grain = ?", map(tuple, undone))
             revised = self._recount([grain for _, grain in undone])
@@ -71,7 +72,10 @@ class Corrections:
 
     def _recount(self, grains: Sequence[int]) -> list[Measurement]:
         other = {name for name, taxon in self.taxa().items() if not taxon.pollen}
-        frames = f"SELECT frame, measurement FROM frames WHERE frame IN (SELECT frame FROM grains WHERE grain {_AMONG})"
+        frames = (
+            "SELECT frame, measurement FROM frames WHERE frame IN (SELECT frame FROM grains WHERE"
+            f" grain {_AMONG})"
+        )
         revised = []
         for frame, id in self.database.rows(frames, json.dumps(grains)):
             if (

@@ -43,7 +43,8 @@ CREATE INDEX IF NOT EXISTS labelled ON grains (label) WHERE label IS NOT NULL;
 CREATE INDEX IF NOT EXISTS unnamed ON grains (grain)
     WHERE label IS NULL AND rejected = '' AND coalesce(taxon, 'unknown') = 'unknown';
 CREATE INDEX IF NOT EXISTS refused ON grains (grain) WHERE label IS NULL AND rejected != '';
-CREATE TABLE IF NOT EXISTS edits (edit INTEGER NOT NULL, grain INTEGER NOT NULL, earlier TEXT, PRIMARY KEY (edit, grain));
+CREATE TABLE IF NOT EXISTS edits (
+    edit INTEGER NOT NULL, grain INTEGER NOT NULL, earlier TEXT, PRIMARY KEY (edit, grain));
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -60,7 +61,8 @@ class Database(contextlib.AbstractContextManager["Database"]):
         self.folder, self.path = folder, folder / FILE_NAME
         if not create and not self.path.exists():
             raise StorageError(
-                f"{folder}: no {FILE_NAME} here; give a station's state folder or one that `analyze --out` wrote"
+                f"{folder}: no {FILE_NAME} here; give a station's state folder or one that `analyze"
+                " --out` wrote"
             )
         self.open()
 

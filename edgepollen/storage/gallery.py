@@ -50,7 +50,7 @@ class Plate:
 
     @staticmethod
     def of(size: Sequence[int], overview: Picture, grains: Grains) -> "Plate":
-        """`grains` have JPEG crops. `overview` is the frame at any size; the boxes refer to `size`."""
+        """`grains` have JPEG crops. Their boxes refer to `size`; `overview` may be smaller."""
         assert grains.crops is not None
         return Plate(
             (size[0], size[1]), grains, small_jpeg(overview, _PREVIEW_PX), grains.crops.tolist()
@@ -104,7 +104,8 @@ class Gallery:
                 ),
             )
             self.database.many(
-                f"INSERT INTO grains VALUES (NULL, {frame}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+                f"INSERT INTO grains VALUES (NULL, {frame}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL,"
+                " NULL)",
                 zip(*grains.boxes.T.tolist(), *columns, rejected, starts, lengths, strict=True),
             )
         return frame
@@ -122,7 +123,7 @@ class Gallery:
             )
 
     def make_room(self, quota_bytes: float) -> bool:
-        """Delete pictures, oldest first, down to the quota and the disk's reserve. True if there is room."""
+        """Delete the oldest pictures, down to quota and reserve. True if there is room then."""
         kept = self.database.value("SELECT total(kept_bytes) FROM frames WHERE kept_bytes > 0")
         excess = max(
             kept - quota_bytes, _RESERVE_BYTES - shutil.disk_usage(self.database.folder).free

@@ -163,7 +163,8 @@ class Logbook:
     def waiting(self, most: int) -> list[tuple[int, Measurement]]:
         """The head of the outbox: each place in it, with its measurement."""
         rows = self.database.rows(
-            "SELECT position, payload FROM outbox JOIN measurements USING (id) ORDER BY position LIMIT ?",
+            "SELECT position, payload FROM outbox JOIN measurements USING (id) ORDER BY position"
+            " LIMIT ?",
             most,
         )
         return [(position, decode_measurement(payload)) for position, payload in rows]
@@ -181,8 +182,8 @@ class Logbook:
         """Put these sequence numbers back in the outbox; returns how many there are."""
         return len(
             self.database.rows(
-                "INSERT INTO outbox (id) SELECT id FROM measurements WHERE sequence BETWEEN ? AND ? "
-                "ORDER BY sequence RETURNING id",
+                "INSERT INTO outbox (id) SELECT id FROM measurements WHERE sequence BETWEEN ? AND ?"
+                " ORDER BY sequence RETURNING id",
                 first,
                 last,
             )

@@ -28,7 +28,8 @@ def _salvage(damaged: Path, database: Database) -> None:
                             _restore(str(row[-1]).encode(), database)
                         else:
                             database.rows(
-                                f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})",
+                                f"INSERT OR IGNORE INTO {table} VALUES"
+                                f" ({','.join('?' * len(row))})",
                                 *row,
                             )
 

@@ -19,7 +19,7 @@ _OUT_OF_SEASON = -math.log(
 
 
 class Calendar:
-    """From a TOML file of lines such as `betula = [3, 4, 5]`. A taxon with no line flies all year."""
+    """From TOML lines such as `betula = [3, 4, 5]`. A taxon with no line flies all year."""
 
     def __init__(self, path: Path, taxa: Sequence[str]) -> None:
         try:

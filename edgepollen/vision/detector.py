@@ -21,7 +21,7 @@ from .network import Network, shipped
 _TILE_PX = 1024  # at most: it bounds the memory that LiteRT takes
 _SMALLEST_PX = 15
 WORTH_JUDGING = 0.04
-_JUDGE_WEIGHT, _OWN_WEIGHT = 0.8, 0.5  # of the two log odds, fitted on the tuning frames
+_WEIGHTS = (0.8, 0.6, -0.4)  # of the judge's log odds, the YOLOv8's, and 1; from the tuning frames
 _STEP = 4  # from one scale to the next
 _LARGEST_UM = 250.0  # pumpkin and fir
 
@@ -54,7 +54,8 @@ class Detector:
         known = self.network.known_picture()
         if known is None or not len(self.judged(known, self.proposals(known))):
             raise ModelError(
-                f"{self.network.path}: failed its self-test, by missing a known grain; convert or install it again"
+                f"{self.network.path}: failed its self-test, by missing a known grain; convert or"
+                " install it again"
             )
 
     def zoom(self, um_per_px: float | None) -> float:
@@ -84,9 +85,8 @@ class Detector:
             self.judge(in_context(picture, box, self.judge.side))[0] for box in proposed.boxes
         ]
         other, pollen = self.judge.real(0, np.array(outputs)).T
-        log_odds = _JUDGE_WEIGHT * (pollen - other) + _OWN_WEIGHT * np.log(
-            proposed.scores / (1 - proposed.scores)
-        )
+        own = np.log(proposed.scores / (1 - proposed.scores + 1e-6))
+        log_odds = np.c_[pollen - other, own, np.ones(len(own))] @ _WEIGHTS
         grains = replace(proposed, scores=1 / (1 + np.exp(-log_odds)))
         return distinct(
             grains[grains.scores >= (self.about.min_score if min_score is None else min_score)]

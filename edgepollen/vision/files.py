@@ -1,4 +1,4 @@
-"""Analyse whatever a file holds: a frame, a hologram, a focus stack, or a scan too large to load."""
+"""Analyse whatever a file holds: a frame, a hologram, a focus stack, or a vast scan."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

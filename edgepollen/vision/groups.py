@@ -11,7 +11,7 @@ _SIZE_WEIGHT = 0.8  # taken off the cosine for each unit of difference in log si
 
 
 def look_alikes(embeddings: Floats, origin: Floats, sizes: Floats) -> list[list[int]]:
-    """Row numbers by average linkage: the largest group first, and in each the most typical first."""
+    """Row numbers by average linkage: the largest group and its most typical grain first."""
     if not len(embeddings):
         return []
     seen = unit(embeddings - (origin + embeddings.mean(0)) / 2)

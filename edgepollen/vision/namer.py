@@ -135,13 +135,14 @@ def is_classifier(path: Path) -> bool:
 
 
 def load_namer(pack: Path | str, mode: Mode | None = None) -> Namer:
-    """With `mode`, a pack of the other mode is refused. One from another backbone is fitted anew."""
+    """With `mode`, a pack of the other mode is refused. One of another backbone is refitted."""
     path = pack_path(pack)
     loaded = Network(path, "classifier") if is_classifier(path) else load_pack(path)
     own = loaded.about.mode if isinstance(loaded, Network) else loaded.mode
     if mode and own != mode:
         raise ModelError(
-            f"{pack}: taught in {own} mode, so it cannot name grains in {mode} mode; teach one in that mode"
+            f"{pack}: taught in {own} mode, so it cannot name grains in {mode} mode; teach one in"
+            " that mode"
         )
     if isinstance(loaded, Network):
         return ClassifierNamer(loaded)

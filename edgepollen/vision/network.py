@@ -53,7 +53,7 @@ def shipped(name: str) -> Path:
 
 
 def described(model: bytes, description: Description, known: Picture | None = None) -> bytes:
-    """The model's file, with its description, a checksum, and a picture with a grain that it finds."""
+    """The model's file, with its description, a checksum, and a grain for the self-test."""
     checked = msgspec.structs.replace(
         description, sha256=hashlib.sha256(model).hexdigest(), length=len(model)
     )

@@ -37,7 +37,7 @@ def _unlikeness(crop: Picture) -> Floats:
     colour = cv2.absdiff(square, np.array(ground_colour(square), float)).astype(np.float32)
     texture = cv2.absdiff(square, cv2.blur(square, (3, 3)))
     both = cv2.transform(colour + texture, np.ones((1, 3), np.float32))
-    return cv2.remap(both, _polar_map(), None, cv2.INTER_LINEAR)  # type: ignore[call-overload, no-any-return]
+    return cv2.remap(both, _polar_map(), None, cv2.INTER_LINEAR)
 
 
 def outlines(crops: Sequence[Picture]) -> Floats:
@@ -134,7 +134,7 @@ def shape_of(outline: Floats, um_per_px: float | None = None) -> Shape:
 
 
 def with_shapes(grains: Grains, um_per_px: float | None = None, step: int = 1) -> Grains:
-    """The grains that an `Analyzer` found, with the column `shapes`. `step` is that of the `View`."""
+    """An `Analyzer`'s grains, with the column `shapes`. `step` is that of the `View`."""
     assert grains.crops is not None
     batches = (outlines(list(grains.crops[i : i + 256])) for i in range(0, len(grains), 256))
     shapes = [

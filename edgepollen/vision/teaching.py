@@ -61,7 +61,8 @@ def _checked_names(examples: Sequence[Example]) -> list[str]:
     counts = Counter(example.taxon for example in examples)
     if not counts or len(examples) > MOST_EXAMPLES or len(counts) > MOST_TAXA:
         raise SettingError(
-            f"a pack takes 1 to {MOST_TAXA} taxa and up to {MOST_EXAMPLES} examples; here are {len(counts)} and {len(examples)}"
+            f"a pack takes 1 to {MOST_TAXA} taxa and up to {MOST_EXAMPLES} examples; here are"
+            f" {len(counts)} and {len(examples)}"
         )
     if reserved := [name for name in counts if name.casefold() in (UNKNOWN, "total", "date")]:
         raise SettingError(

@@ -1,6 +1,8 @@
 """Charts as SVG, drawn by pygal on the server: they print, and need no script and no internet."""
 
+import uuid
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pygal
 from markupsafe import Markup
@@ -20,10 +22,18 @@ _STYLE = {
 MOST_SERIES = len(_COLOURS)
 
 
+def _without_script(svg: Any) -> Any:
+    for script in list(svg.find("defs").iter("script")):
+        svg.find("defs").remove(script)
+    return svg
+
+
 def _drawn(chart: pygal.Bar) -> Markup:
-    return Markup(
-        chart.render(is_unicode=True)
-    )  # pygal builds it as an XML tree, so text is escaped
+    """pygal builds the chart as an XML tree, so its text is escaped."""
+    chart.uuid = uuid.uuid5(
+        uuid.NAMESPACE_OID, repr([s[0] for s in chart.raw_series])
+    ).hex  # not at random
+    return Markup(chart.add_xml_filter(_without_script).render(is_unicode=True))
 
 
 def over_time(

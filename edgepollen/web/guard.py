@@ -9,7 +9,10 @@ from collections import deque
 from flask import Flask, Response, abort, request
 
 _MOST_GUESSES = 10  # wrong passwords a minute
-_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'"
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'; base-uri 'none';"
+    " form-action 'self'"
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -40,7 +43,7 @@ def guard(app: Flask, password: str | None) -> None:
         elif not is_loopback(urllib.parse.urlsplit(f"//{request.host}").hostname or ""):
             # Another site's name may be made to point at this computer (DNS rebinding).
             abort(403, "Open the dashboard as localhost, or give it a password.")
-        # Another site can send a form, but it cannot add a header without asking, and we never agree.
+        # Another site can send a form, but needs our consent to add a header, and never gets it.
         if request.method not in ("GET", "HEAD") and request.headers.get("X-Edgepollen") != "1":
             abort(403, "Changes come only from the dashboard's own pages.")
         return None

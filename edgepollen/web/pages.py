@@ -196,7 +196,10 @@ def grains() -> str:
             for m in Logbook(g.database).between(start, following(start, "day", zone))
             if m.total
         ]
-        where = "frame IN (SELECT frame FROM frames WHERE measurement IN (SELECT value FROM json_each(?))) AND (label IS NOT NULL OR rejected = '')"
+        where = (
+            "frame IN (SELECT frame FROM frames WHERE measurement IN (SELECT value FROM"
+            " json_each(?))) AND (label IS NOT NULL OR rejected = '')"
+        )
         where, values = (
             where + " AND (? IS NULL OR coalesce(label, taxon, 'unknown') = ?)",
             [json.dumps(ids), taxon, taxon],

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import waitress
 from flask import Flask, Response, g
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from edgepollen.config import WebSettings
@@ -55,12 +55,13 @@ def serving(folder: Path, settings: WebSettings, *, optional: bool = False) -> I
     """Yields the address. If `optional`, a port that is taken is only logged."""
     if not is_loopback(settings.host) and not settings.password:
         raise SettingError(
-            f"the dashboard listens on {settings.host} only with a password; set web.password, or EDGEPOLLEN_WEB_PASSWORD for `serve`"
+            f"the dashboard listens on {settings.host} only with a password; set web.password, or"
+            " EDGEPOLLEN_WEB_PASSWORD for `serve`"
         )
     logging.getLogger("waitress").setLevel(logging.ERROR)
     host = "127.0.0.1" if settings.host == "localhost" else settings.host
     try:
-        server: Any = waitress.create_server(
+        server: Any = create_server(
             create_app(folder, settings.password),
             host=host,
             port=settings.port,
@@ -78,7 +79,8 @@ def serving(folder: Path, settings: WebSettings, *, optional: bool = False) -> I
     if server is None:
         yield None
         return
-    address = f"http://{f'[{host}]' if ':' in host else host}:{getattr(server, 'effective_port', settings.port)}/"
+    port = getattr(server, "effective_port", settings.port)
+    address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
     threading.Thread(target=server.run, daemon=True).start()
     log.info("Dashboard: %s", address)
     try:

@@ -126,7 +126,7 @@ def test_a_honey_report_stands_alone_and_keeps_names_as_text(drawn_pack, tmp_pat
         "<b>" in page,
         "<svg" in page,
         'src="http' in page,
-        "<script" in page.split("<svg")[0],
+        "<script" in page,
     ) == (False, True, False, False)
     run(*command, "--min-um", 28)
     assert ((tmp_path / "honey.html").read_text(), (tmp_path / "honey-2.html").exists()) == (

@@ -1,4 +1,4 @@
-"""Seasons and memory, all simulated. `--long` runs them at full size, and `-s` shows the figures."""
+"""Seasons and memory, all simulated. `--long` runs them at full size; `-s` shows figures."""
 
 import csv
 import json
@@ -21,7 +21,8 @@ from edgepollen.station.station import Station
 # The peak of this process alone: ru_maxrss would inherit that of the test.
 MEASURED = """
 import atexit, re, sys
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+peak_kb = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+atexit.register(lambda: print(peak_kb(), file=sys.stderr))
 from edgepollen.cli import main
 main()
 """
@@ -33,7 +34,7 @@ def peak_mb(*arguments):
 
 
 def days_of(tmp_path, broker, drawn_pack, air, start, days):
-    """Six cycles of 3 L/min for 30 minutes a day, each with 1,000 specks; half of the deposit in view."""
+    """Six cycles a day, each of 90 L and 1,000 specks, with half of the deposit in view."""
     changes = {
         "sampler__minutes": 30,
         "sampler__period_minutes": 240,

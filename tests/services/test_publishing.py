@@ -163,7 +163,8 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(broker, tmp_pat
         expected = {}
         for folder in (tmp_path / str(n) for n in range(20 if long else 2)):
             replay_frames(folder, [1, 1, 0, 1] * 6, rng)
-            expected[folder.name] = [1, 1, 0, 1] * 6
+            calm = run("run", station_file(folder, station__state_dir="calm"), "--json").lines
+            expected[folder.name] = [m["total"]["count"] for m in calm]
             path = station_file(folder, **at(broker), station__name=folder.name)
             for _ in range(10):
                 with subprocess.Popen(

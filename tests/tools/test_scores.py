@@ -120,12 +120,18 @@ def test_real_plankton_come_into_focus(data):
         ),
         (
             "point_source",
-            "hologram.jpg --wavelength-nm 406 --pixel-um 12 --source-mm 40.7 --z-range-mm 10 40.5 --background background.jpg",
+            (
+                "hologram.jpg --wavelength-nm 406 --pixel-um 12 --source-mm 40.7 --z-range-mm 10"
+                " 40.5 --background background.jpg"
+            ),
             39.6,
         ),
         (
             "sphere",
-            "hologram.jpg --wavelength-nm 660 --pixel-um 0.0851 --index 1.33 --z-range-mm 0.002 0.08 --background background1.jpg",
+            (
+                "hologram.jpg --wavelength-nm 660 --pixel-um 0.0851 --index 1.33 --z-range-mm 0.002"
+                " 0.08 --background background1.jpg"
+            ),
             0.01635,
         ),
     ],

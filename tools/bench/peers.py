@@ -1,4 +1,4 @@
-"""The stacks that speed is measured against. They are charged for cutting, resizing and inference alone."""
+"""The stacks to race. They are charged for cutting, resizing and inference alone."""
 
 from pathlib import Path
 

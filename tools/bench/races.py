@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -117,8 +118,8 @@ class Races:
                 _UM_PER_PX,
             )
             one, five = (
-                cpu_ms(lambda some=some: _python(*command, *some), 2) for some in (files[:1], files)
-            )  # type: ignore[misc]
+                cpu_ms(partial(_python, *command, *some), 2) for some in (files[:1], files)
+            )
             each = round((five - one) / 4 - cpu_ms(lambda: cv2.imread(str(files[0]))), 1)
             yield Race(
                 "optical frame, command",

@@ -23,11 +23,14 @@ from ..data.sets import labelled_crops
     "folds",
     type=click.IntRange(0),
     multiple=True,
-    help="Test on this fold of folds.csv, and train on the rest.  [default: five-fold cross-validation]",
+    help=(
+        "Test on this fold of folds.csv, and train on the rest.  [default: five-fold"
+        " cross-validation]"
+    ),
 )
 @json_option
 def classical(folder: Path, folds: tuple[int, ...], as_json: bool) -> None:
-    """Classical descriptors and classifiers beside a taught pack, on crops in one sub-folder a class."""
+    """Classical classifiers beside a taught pack, on crops in one sub-folder a class."""
     from sklearn.model_selection import StratifiedKFold
 
     from ..evaluate.classical import classical_answers

@@ -24,7 +24,10 @@ _MOST_PICTURES = 400
     "--data",
     type=click.Path(path_type=Path, exists=True, file_okay=False),
     required=True,
-    help="Typical pictures: frames, with YOLO labels if there are any, or crops in one sub-folder a class.",
+    help=(
+        "Typical pictures: frames, with YOLO labels if there are any, or crops in one sub-folder a"
+        " class."
+    ),
 )
 @click.option("--out", type=FILE, help="[default: CHECKPOINT with .tflite]")
 @click.option(
@@ -34,7 +37,10 @@ _MOST_PICTURES = 400
 )
 @click.option(
     "--names",
-    help="A classifier's classes in order, with commas.  [default: the checkpoint's, or the sub-folders, sorted]",
+    help=(
+        "A classifier's classes in order, with commas.  [default: the checkpoint's, or the"
+        " sub-folders, sorted]"
+    ),
 )
 @click.option(
     "--architecture",

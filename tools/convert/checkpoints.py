@@ -23,7 +23,7 @@ _TORCHVISION = ["mobilenet_v3_large", "mobilenet_v3_small"]
 
 
 def read_checkpoint(path: Path) -> Any:
-    """An ultralytics `.pt` is a pickle of code; only PyTorch's, timm's, torchvision's and ultralytics' modules are let in."""
+    """A checkpoint is a pickle, which could run anything; only known libraries' layers get in."""
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)

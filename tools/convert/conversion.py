@@ -115,8 +115,9 @@ def _written(
         times.append(time.process_time() - began)
     if (in_int8 := score(network)) < in_float * (1 - _MOST_LOSS):
         raise ModelError(
-            f"quantizing has ruined this model: {measure} falls from {in_float:.3f} to {in_int8:.3f}. "
-            "Nothing was written. Calibrate on more typical pictures, or train with quantization in mind"
+            f"quantizing has ruined this model: {measure} falls from {in_float:.3f} to"
+            f" {in_int8:.3f}. Nothing was written. Calibrate on more typical pictures, or train"
+            " with quantization in mind"
         )
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(content)
@@ -165,7 +166,8 @@ def convert_detector(
             largest = max(largest, float(found.sides.max()))
     if not windows:
         raise ModelError(
-            "the model finds nothing in these pictures even before quantizing; give pictures with grains"
+            "the model finds nothing in these pictures even before quantizing; give pictures with"
+            " grains"
         )
     if not about.uncut_boxes:  # a user's model: tiles need overlap only by the grains that it knows
         about = msgspec.structs.replace(
@@ -193,16 +195,16 @@ def convert_detector(
         network.about = about
         detector = Detector(network)
         after = score_detections(found_by(detector), checked, about.min_score, about.names)
-        if after.counted < before.counted / 2 or not len(
-            detector.proposals(sample)
-        ):  # right order, wrong scores
+        # mAP sees only the order of the scores, and not that they have all sunk.
+        if after.counted < before.counted / 2 or not len(detector.proposals(sample)):
             return 0.0
         return after.map50 or 0.0
 
     sample = max(windows, key=lambda window: window[0])[1] if known is None else known
     if not before.map50:
         raise ModelError(
-            "the model finds none of the labelled grains even before quantizing; check the labels and --image-px"
+            "the model finds none of the labelled grains even before quantizing; check the labels"
+            " and --image-px"
         )
     whole = msgspec.structs.replace(about, judge=judge)
     content = described(quantized(module, [window for _, window in windows]), whole, sample)
@@ -234,7 +236,8 @@ def convert_classifier(
 
     if accuracy(in_float) < min(1.5 / len(about.names), 0.6):
         raise ModelError(
-            "the model is no better than chance on these crops even before quantizing; check --names and --image-px"
+            "the model is no better than chance on these crops even before quantizing; check"
+            " --names and --image-px"
         )
     content = described(
         quantized(module, [in_colour(resized(crop, side, side)) for crop, _ in calibration]), about

@@ -32,7 +32,7 @@ def without_hard_swish(model: nn.Module) -> nn.Module:
 
 
 class _UnslicedC2f(nn.Module):
-    """YOLOv8's C2f with two convolutions for one and a slice, which would fix the picture's size."""
+    """YOLOv8's C2f with two convolutions for one and a slice, which fixes the picture's size."""
 
     def __init__(self, block: Any) -> None:
         super().__init__()

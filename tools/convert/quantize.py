@@ -71,6 +71,8 @@ def _any_size(model: Any) -> None:
 
 def quantized(module: nn.Module, pictures: Sequence[Picture]) -> bytes:
     """The module takes RGB from 0 to 1; the pictures, all of one size, calibrate it."""
+    for weight in module.parameters():  # the converter misreads weights that lie channels last
+        weight.data = weight.data.flatten().clone().view(weight.shape)
     example = torch.zeros(1, *pictures[0].shape)
     with torch.no_grad():
         result = module.eval()(example.permute(0, 3, 1, 2))

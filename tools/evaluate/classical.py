@@ -22,7 +22,7 @@ Described = tuple[dict[str, Floats], Floats]
 def classical_answers(
     described: Sequence[Described], taxa: Any, train: Any, test: Any
 ) -> dict[str, Any]:
-    """Each classifier's names for the test rows. Words and scaling come from the training rows alone."""
+    """Each classifier's names for the test rows. Words and scaling see only training rows."""
     words = MiniBatchKMeans(_WORDS, random_state=0).fit(
         np.concatenate([described[i][1] for i in train])
     )

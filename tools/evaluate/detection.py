@@ -30,7 +30,7 @@ class DetectionScores:
 
 
 def matched(found: Floats, truth: Floats) -> Floats:
-    """For each box, best scored first, the true box that it takes at an IoU of 0.5 or more, or -1."""
+    """For each box, best scored first, the true box that it takes at an IoU of 0.5, or -1."""
     taken, free = np.full(len(found), -1), np.ones(len(truth), bool)
     i, j, _, iou = overlaps(found, truth)
     for pair in np.lexsort((-iou, i)):
@@ -60,7 +60,7 @@ def score_detections(
     *,
     inner: bool = False,
 ) -> DetectionScores:
-    """With `inner`, grains that the frame cuts are neither right nor wrong: labels differ on them."""
+    """With `inner`, grains that the frame cuts are left out: labels differ on them."""
     rows, truths = [np.zeros((0, 4))], []
     for grains, frame in zip(found, frames, strict=True):
         ignored = _at_edge(frame.boxes, frame) & inner

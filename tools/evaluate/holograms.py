@@ -69,7 +69,8 @@ def _seen(
     grains: list[tuple[Sprite, str]], rig: Rig, times: int, rng: Rng, analyzer: Analyzer
 ) -> list[tuple[Picture, str]]:
     """Each grain about `times` times, as the detector boxes it."""
-    lens, crops = HologramLens(rig.optics, bayer=rig.sensor.bayer), []
+    lens = HologramLens(rig.optics, bayer=rig.sensor.bayer)
+    crops: list[tuple[Picture, str]] = []
     while len(crops) < times * len(grains):
         posed, side = _posed(rig, rng)
         tape = simulated_tape(

@@ -1,4 +1,4 @@
-"""Train the judge: a small classifier that tells pollen from all else that the detector proposes."""
+"""Train the judge: a small classifier that tells pollen from the detector's other proposals."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The one training loop: seeded by step, so that a run that resumes equals one that never stopped."""
+"""The one training loop: seeded by step, so that a resumed run equals an unbroken one."""
 
 import copy
 import math
@@ -28,7 +28,7 @@ def as_batch(pictures: list[Picture]) -> torch.Tensor:
 def fit(
     model: nn.Module, lesson: Lesson, *, steps: int, rate: float, seed: int, checkpoint: Path
 ) -> None:
-    """Train with AdamW on a cosine schedule, and leave the running mean of the weights in `model`."""
+    """AdamW on a cosine schedule. It leaves the running mean of the weights in `model`."""
     torch.set_flush_denormal(True)
     model.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     learned = [p for p in model.parameters() if p.requires_grad]
