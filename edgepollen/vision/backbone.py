@@ -8,9 +8,14 @@ import numpy as np
 from edgepollen.errors import ModelError
 from edgepollen.records import Floats, Mode, Picture
 
-from .crops import squared, turned
+from .crops import sharpened, squared, turned
 from .head import unit
 from .network import Network, shipped
+
+
+def square_for(mode: Mode, crop: Picture, side: int) -> Picture:
+    """A crop as a backbone of that mode takes it."""
+    return sharpened(squared(crop, side)) if mode == "hologram" else squared(crop, side)
 
 
 class Backbone:
@@ -28,7 +33,7 @@ class Backbone:
 
     def square(self, crop: Picture) -> Picture:
         """The crop as the network takes it."""
-        return squared(crop, self.network.side)
+        return square_for(self.mode, crop, self.network.side)
 
     def embed(self, squares: Sequence[Picture], view: int = 0) -> Floats:
         """n × width, each row of length 1. `view` is one of the eight ways for a square to lie."""

@@ -72,6 +72,12 @@ def squared(crop: Picture, side: int) -> Picture:
     return cv2.copyMakeBorder(fitted, *edges, cv2.BORDER_CONSTANT, value=ground_colour(fitted))
 
 
+def sharpened(square: Picture) -> Picture:
+    """A focused hologram's faint detail, lifted out of the smooth glow of its twin image."""
+    smooth = cv2.GaussianBlur(square, (0, 0), len(square) / 16)
+    return cv2.addWeighted(square, 4.0, smooth, -3.6, 68)
+
+
 def turned(square: Picture, view: int) -> Picture:
     """One of the eight ways in which a square can lie; view 0 is the square itself."""
     if view & 4:

@@ -15,7 +15,7 @@ from edgepollen.records import Floats
 
 from .detector import softmax
 
-_SHRINKAGE = 1.0  # added to the scatter, in units of its mean variance
+_SHRINKAGE = 0.3  # added to the scatter, in units of its mean variance
 _MOST_DIRECTIONS = 256  # of the scatter that are whitened; the others are small anyway
 _KNOWN_REFUSED = 0.03  # of the rightly named grains, by the limit for strangers
 _SIZE_SPREAD = 0.1  # of the log diameter within a taxon, at the least

@@ -17,7 +17,7 @@ _STEPS = {
     "judge-optical": 5000,
     "judge-hologram": 4000,
     "backbone-optical": 4200,
-    "backbone-hologram": 3000,
+    "backbone-hologram": 3500,
 }
 
 
@@ -55,7 +55,7 @@ _STEPS = {
 @click.option(
     "--start-from",
     type=FILE,
-    help="detector-hologram: the optical detector's .pt.  [default: trained first]",
+    help="The optical model's .pt, from which a hologram model starts.  [default: trained first]",
 )
 @json_option
 def train(
@@ -98,24 +98,17 @@ def train(
             mode, data, work / f"{model}-{count}-{seed}", out / f"{model}.tflite", count, seed
         )
         return report(vars(done), as_json)
-    if model.startswith("backbone"):
-        trainer = (
-            holograms.train_hologram_backbone
-            if mode == "hologram"
-            else backbone.train_optical_backbone
+    kind = model.split("-")[0]
+    first = steps or _STEPS[f"{kind}-optical"]
+    folder = run(f"{kind}-optical", first)
+    if kind == "backbone":
+        checkpoint = start_from or backbone.train_optical_backbone(
+            data, folder, architecture, first, seed
         )
-        checkpoint, ship = (
-            trainer(data, run(model, count), architecture, count, seed),
-            recipes.ship_backbone,
-        )
+        onward, ship = holograms.train_hologram_backbone, recipes.ship_backbone
     else:
-        first = steps or _STEPS["detector-optical"]
-        checkpoint = start_from or detector.train_optical_detector(
-            data, run("detector-optical", first), width, first, seed
-        )
-        if mode == "hologram":
-            checkpoint = holograms.train_hologram_detector(
-                data, run(model, count), checkpoint, count, seed
-            )
-        ship = recipes.ship_detector
+        checkpoint = start_from or detector.train_optical_detector(data, folder, width, first, seed)
+        onward, ship = holograms.train_hologram_detector, recipes.ship_detector
+    if mode == "hologram":
+        checkpoint = onward(data, run(model, count), checkpoint, count, seed)
     return report(vars(ship(mode, checkpoint, data, out / f"{model}.tflite", seed)), as_json)

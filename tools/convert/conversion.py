@@ -16,8 +16,8 @@ from torch import nn
 
 from edgepollen.errors import ModelError
 from edgepollen.records import Floats, Grains, Picture
-from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.crops import in_colour, resized, squared
+from edgepollen.vision.backbone import Backbone, square_for
+from edgepollen.vision.crops import in_colour, resized
 from edgepollen.vision.detector import Detector
 from edgepollen.vision.head import unit
 from edgepollen.vision.namer import ClassifierNamer
@@ -257,7 +257,7 @@ def convert_backbone(
 ) -> Conversion:
     """Scored by how near each int8 embedding lies to the float one, seen from their middle."""
     module = without_hard_swish(embedding)
-    calibration, checked = _split([squared(crop, side) for crop in crops])
+    calibration, checked = _split([square_for(about.mode, crop, side) for crop in crops])
     exact = Backbone(about.mode, FloatNetwork(module, about, side)).embed(checked)
     origin = exact.mean(0)
     about = msgspec.structs.replace(about, origin=tuple(origin.astype(float).round(5).tolist()))

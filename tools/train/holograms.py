@@ -11,8 +11,10 @@ from edgepollen.optics.hologram import CLEAR, HologramLens
 from edgepollen.optics.pictures import read_picture
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation.grains import FORMS, drawn_grain
+from edgepollen.simulation.hologram import Lamp
 from edgepollen.simulation.particles import Rng, Sprite
-from edgepollen.vision.crops import cut, in_colour, in_grey, resized, squared, turned
+from edgepollen.vision.backbone import square_for
+from edgepollen.vision.crops import cut, in_colour, in_grey, resized, turned
 
 from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..data.composites import cut_outs, flipped, framed, window_of
@@ -81,11 +83,13 @@ def _reconstructed_crops(grains: list[Sprite], tapes: int, rng: Rng) -> list[lis
     """For each grain, crops of it as different instruments show it."""
     crops: list[list[Picture]] = [[] for _ in grains]
     for _ in trange(tapes, desc="tapes", mininterval=10):
-        rig = replace(any_rig(rng), dry_share=0.15)
+        while (rig := any_rig(rng)).optics.pixel_um > 2 or rig.delay_rad > 2:
+            pass  # from so little detail there is nothing to learn
+        rig = replace(rig, dry_share=0.1, lamp=Lamp(rng.uniform(0, 22), rng.uniform(0, 2.5)))
         side = int(900 / rig.optics.pixel_um) // 2 * 2
         count, dust = int(rng.integers(25, 70)), int(log_uniform(rng, 1, 100))
         tape = simulated_tape(
-            grains, rig, (side, side), count, rng, dust=dust, sizes_um=(24, 60), touch=0
+            grains, rig, (side, side), count, rng, dust=dust, sizes_um=(28, 60), touch=0
         )
         frame = _reconstructed(tape, rig, rng)
         for box, kind in zip(frame.boxes, frame.classes, strict=True):
@@ -100,22 +104,20 @@ def _view(crops: list[Picture], side: int, rng: Rng) -> Picture:
         crop[top : max(len(crop) - bottom, top + 4), left : max(crop.shape[1] - right, left + 4)],
         rng,
     )
-    return turned(squared(crop, side), int(rng.integers(8)))
+    return turned(square_for("hologram", crop, side), int(rng.integers(8)))
 
 
-def train_hologram_backbone(
-    data: Path, work: Path, architecture: str, steps: int, seed: int
-) -> Path:
-    """The shipped recipe."""
+def train_hologram_backbone(data: Path, work: Path, optical: Path, steps: int, seed: int) -> Path:
+    """The shipped recipe, which starts from the optical backbone's `.pt`."""
     named = labelled_crops(data / "pollen73s", TRAINING_FOLDS)
     grains = [(sprite, taxon) for path, taxon in named if (sprite := cut_out(read_picture(path)))]
     crops = _reconstructed_crops(
-        [sprite for sprite, _ in grains], max(steps // 6, 2), np.random.default_rng(seed)
+        [sprite for sprite, _ in grains], max(steps // 7, 2), np.random.default_rng(seed)
     )
     examples, taxa = zip(
         *((some, taxon) for some, (_, taxon) in zip(crops, grains, strict=True) if some),
         strict=True,
     )
-    embedding = Embedding(architecture, BACKBONE_SIDE, pretrained=True)
+    embedding = Embedding.of(read_checkpoint(optical) | {"side": BACKBONE_SIDE})
     train_backbone(embedding, examples, taxa, _view, steps=steps, seed=seed, work=work)
     return embedding.save(work / "backbone.pt")
