@@ -8,7 +8,7 @@ import click
 
 from edgepollen.config import Settings, load_settings
 from edgepollen.errors import SettingError
-from edgepollen.instrument.board import LinuxBoard
+from edgepollen.instrument.board import LinuxBoard, return_freed_memory
 from edgepollen.instrument.parts import Instrument
 from edgepollen.records import Measurement
 from edgepollen.station.station import Station
@@ -42,6 +42,7 @@ def open_instrument(settings: Settings) -> contextlib.AbstractContextManager[Ins
 def run(station_file: Path, cycles: int | None, as_json: bool) -> None:
     """Run a station."""
     settings, failures = load_settings(station_file), Failures(as_json)
+    return_freed_memory()
 
     def show(measurement: Measurement) -> None:
         emit(measurement) if as_json else say(measurement_line(measurement))

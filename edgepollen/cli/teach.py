@@ -17,7 +17,7 @@ from edgepollen.vision import teaching
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.namer import pack_path
 from edgepollen.vision.pack import Example, load_pack, save_pack
-from edgepollen.vision.reference import without_strays
+from edgepollen.vision.reference import DUST_SCORE, without_strays
 from edgepollen.vision.taxa import plain_taxon, read_taxa, same_name
 
 from . import options as shared
@@ -37,6 +37,7 @@ def _from_samples(
     files: list[Path], taxon: Taxon, root: Path, batch: Batch, backbone: Backbone
 ) -> list[Example]:
     parts, sources = [], []
+    batch.analyzer.min_score = None if taxon.pollen else DUST_SCORE
     for path, finding in batch.each(files, batch.finding):
         boxes = finding.grains.boxes
         whole = finding.grains[((boxes[:, :2] > 0) & (boxes[:, 2:] < finding.size)).all(1)]
@@ -61,17 +62,18 @@ def _from_samples(
     ]
 
 
-def _are_samples(files: list[Path], batch: Callable[[], Batch]) -> bool:
+def _are_samples(files: list[Path], taxon: Taxon, batch: Callable[[], Batch]) -> bool:
     """A frame has grains that are small beside it; a crop is filled by its one grain."""
     for path in files[:: len(files) // 3 + 1]:
         with contextlib.suppress(PictureError):
             if min(read_samples(path).shape[:2]) >= 320:
+                batch().analyzer.min_score = None if taxon.pollen else DUST_SCORE
                 finding = batch().finding(path)
                 sizes = finding.grains.pollen.sides.max(1, initial=0)
                 if (
                     len(sizes)
                     and sizes.max() < 0.4 * min(finding.size)
-                    and finding.grains.scores.max() > 0.6
+                    and (finding.grains.scores.max() > 0.6 or not taxon.pollen)
                 ):
                     continue
             return False
@@ -160,7 +162,9 @@ def teach(
     for name, path in with_progress(zip(names, folders, strict=True), len(folders)):
         files, raw = find_pictures([path]), optics.wavelength_nm is not None
         if samples or (
-            samples is None and (raw or optics.mode == "optical") and _are_samples(files, batch)
+            samples is None
+            and (raw or optics.mode == "optical")
+            and _are_samples(files, taxa[name], batch)
         ):
             found = _from_samples(files, taxa[name], path.parent, batch(), backbone)
         else:

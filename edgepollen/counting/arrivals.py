@@ -11,13 +11,15 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from edgepollen.optics.pictures import decoded, encoded
 from edgepollen.records import Floats, Grains, Picture
 from edgepollen.vision.boxes import distinct, overlaps
 from edgepollen.vision.crops import in_grey, resized
 from edgepollen.vision.detector import Detector
 
 _COARSE_PX = 512  # the longer side at which drift is measured, at most
-_FAINT = 0.03  # of `relative`: noise stays under it
+_FAINT = 0.03  # of `coarse`: noise stays under it
+_BULKY_BYTES = 10_000_000
 _CELL = 16  # px at the detector's scale: change is noted cell by cell
 
 
@@ -53,18 +55,38 @@ class Sight:
 
     @functools.cached_property
     def relative(self) -> Floats:
-        """Each place of `half` against the ground around it: 0 on empty tape, -1 on black."""
+        """Each place of `half` against the ground around it, in thousandths: 0 on empty tape."""
         height, width = self.half.shape
         ground = cv2.medianBlur(resized(self.half, max(width // 16, 1), max(height // 16, 1)), 7)
-        ground = cv2.resize(ground.astype(np.float32), (width, height))
-        return np.asarray((self.half - ground) / np.maximum(ground, 60))
+        ground = cv2.resize(ground, (width, height))
+        above = cv2.subtract(self.half, ground, dtype=cv2.CV_16S)
+        return cv2.divide(above, np.maximum(ground, 60), scale=1000, dtype=cv2.CV_16S)
 
     @functools.cached_property
     def coarse(self) -> Floats:
-        """`relative`, at a size that transforms fast."""
+        """`relative` as shares, at a size that transforms fast."""
         shrink = min(_COARSE_PX / max(self.half.shape), 1)
-        return resized(
-            self.relative, *(max(int(n * shrink) // 32 * 32, 32) for n in self.half.shape[::-1])
+        size = (max(int(n * shrink) // 32 * 32, 32) for n in self.half.shape[::-1])
+        return resized(self.relative, *size) / np.float32(1000)
+
+
+class Memory:
+    """What the earlier picture of a pair is needed for, in a fraction of a `Sight`'s space."""
+
+    def __init__(self, sight: Sight) -> None:
+        self.half, self.relative, self.coarse = sight.half, sight.relative, sight.coarse
+        self.shape = sight.small.shape
+        self._kept = (
+            encoded(sight.small, ".jpg") if sight.small.nbytes > _BULKY_BYTES else sight.small
+        )
+
+    @functools.cached_property
+    def small(self) -> Picture:
+        """Unpacked only if a new grain lies where something lay before."""
+        return (
+            decoded(self._kept, most_px=max(self.shape))
+            if isinstance(self._kept, bytes)
+            else self._kept
         )
 
 
@@ -112,12 +134,16 @@ def shifted(picture: Floats, shift: Floats) -> Floats:
     return cv2.warpAffine(picture, np.c_[np.eye(2), shift * size], size) if shift.any() else picture
 
 
-def _changed_windows(before: Sight, after: Sight, shift: Floats) -> list[tuple[int, int, int, int]]:
+def _changed_windows(
+    before: Memory, after: Sight, shift: Floats
+) -> list[tuple[int, int, int, int]]:
     """Parts of the small picture, as left, top, right, bottom, where something has appeared."""
     low, high = _envelope(shifted(before.relative, shift))
-    beyond = cv2.max(cv2.subtract(low, after.relative), cv2.subtract(after.relative, high))
+    beyond = cv2.max(
+        cv2.subtract(low, after.relative, low), cv2.subtract(after.relative, high, high), low
+    )
     noise = float(np.median(np.abs(np.diff(after.relative[::8], axis=1))))
-    marked = cv2.compare(beyond, max(2 * noise, 0.015), cv2.CMP_GT)
+    marked = cv2.compare(beyond, max(2 * noise, 15.0), cv2.CMP_GT)
     solid = cv2.compare(cv2.blur(marked, (5, 5)), 70, cv2.CMP_GT)
     height, width = after.small.shape[:2]
     cells = np.zeros((height // _CELL + 1, width // _CELL + 1), np.uint8)
@@ -136,7 +162,7 @@ def _around(picture: Picture, box: Floats, margin: float) -> tuple[Picture, int,
 
 
 def _lay_there(
-    before: Sight, after: Sight, box: Floats, offset: Floats, detector: Detector
+    before: Memory, after: Sight, box: Floats, offset: Floats, detector: Detector
 ) -> bool:
     """Whether the earlier picture has this grain, `offset` away from where it is now."""
     earlier, side = box - np.tile(offset, 2), float((box[2:] - box[:2]).max())
@@ -150,15 +176,12 @@ def _lay_there(
     # Dust may have landed on it since, or it was cut by the frame: ask the detector.
     window, left, top = _around(before.small, earlier, max(side / 2, 16))
     low = detector.about.min_score / 2
-    found = detector.judged(
-        before.picture, before.enlarged(detector.proposals(window, low).moved(left, top)), low
-    )
-    earlier = earlier * before.scale
+    found = detector.judged(before.small, detector.proposals(window, low).moved(left, top), low)
     return bool((overlaps(earlier[None], found.boxes)[3] > 0.45).any())
 
 
 def new_grains(
-    before: Sight, after: Sight, shift: Floats, detector: Detector, min_score: float | None = None
+    before: Memory, after: Sight, shift: Floats, detector: Detector, min_score: float | None = None
 ) -> Grains:
     """The grains of `after` that `before` lacks. Only what changed is shown to the detector."""
     size = np.array(after.small.shape[1::-1])

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import platform
 import socket
 import subprocess
 import time
@@ -11,7 +12,14 @@ from pathlib import Path
 
 from edgepollen.errors import InstrumentError
 
+_M_MMAP_THRESHOLD = -3  # mallopt(3)
 _TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
+
+
+def return_freed_memory() -> None:
+    """glibc would keep freed frames on its heap, where they make a station a third larger."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2_000_000)
 
 
 class LinuxBoard:

@@ -45,7 +45,7 @@ class _Probe:
         x, y = corner = np.clip((centre + 1) / 2 * size - span / 2, 0, size - span).astype(int)
         self.centre = (corner + span / 2) / size * 2 - 1
         window = cv2.GaussianBlur(
-            amplitude[y : y + span[1], x : x + span[0]], (0, 0), 0.35 * shrink
+            amplitude[y : y + span[1], x : x + span[0]].astype(np.float32), (0, 0), 0.35 * shrink
         )
         window = cv2.resize(
             window, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA
@@ -120,7 +120,7 @@ def _peak(depths_um: Floats, curve: Floats) -> tuple[float, float]:
 def _places(amplitude: Floats, window_px: float) -> list[Floats]:
     """Where the fringes are richest in each of up to 3 × 3 cells of the frame, best first."""
     step = max(min(amplitude.shape) // 256, 1)
-    sampled = np.ascontiguousarray(amplitude[::step, ::step])
+    sampled = np.ascontiguousarray(amplitude[::step, ::step], np.float32)
     busy = cv2.absdiff(sampled, cv2.blur(sampled, (5, 5)))
     busy = cv2.resize(np.minimum(busy, 4 * busy.mean()), (48, 48), interpolation=cv2.INTER_AREA)
     down, across = (48 * window_px / n / 4 for n in amplitude.shape)
@@ -147,9 +147,15 @@ def _search(amplitude: Floats, optics: Optics, near_um: float, far_um: float) ->
     places = _places(amplitude, _SEARCH_PX * _shrink(optics, typical, min(amplitude.shape)))
     total = np.zeros(len(depths))
     for tried, place in enumerate(places, 1):
-        side = _SEARCH_PX if len(places) > 1 else _SEARCH_PX * 3 // 2
-        vote = _Probe(amplitude, optics, place, typical, side).prominence(depths)
-        total += np.tanh(vote / _CLEAR) * _CLEAR if len(places) > 1 else vote
+        if len(places) > 1:
+            vote = _Probe(amplitude, optics, place, typical, _SEARCH_PX).prominence(depths)
+            total += np.tanh(vote / _CLEAR) * _CLEAR
+        else:  # one object has to decide, so its finer detail gets a say too
+            for scale in (typical, typical / 3):
+                total += (
+                    _Probe(amplitude, optics, place, scale, _SEARCH_PX * 3 // 2).prominence(depths)
+                    / 2
+                )
         depth, height = _peak(depths[inside], total[inside])
         if height > 0.85 * _CLEAR * max(tried, 3):
             break

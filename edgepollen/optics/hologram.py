@@ -20,7 +20,7 @@ from .sensor import sensor_amplitude
 
 CLEAR = 150  # the grey level of the empty field
 _TINT = 110  # grey levels from green to red, and from blue to green, for an imaginary part of 1
-_CORE_PX = 800  # of a tile, at most: it bounds memory, and each tile has its own depth
+_CORE_PX = 660  # of a tile, at most: it bounds memory, and each tile has its own depth
 
 
 def painted(real: Floats, imaginary: Floats) -> Picture:
@@ -62,6 +62,7 @@ def refocused(amplitude: Floats, optics: Optics, surface: Surface) -> Picture:
         parts = wave.at(optics.plane_wave_um(min(z_mm, 0.999 * (optics.source_mm or math.inf))))
         inner = np.s_[top - y : bottom - y, left - x : right - x]
         picture[top:bottom, left:right] = painted(*(part[inner] for part in parts))
+        del wave, parts  # before the next tile's are made
     return picture
 
 

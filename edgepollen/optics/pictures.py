@@ -71,18 +71,21 @@ def read_samples(path: Path) -> NDArray[Any]:
         with Tiff(path) as tiff:
             return tiff.samples()
     try:
-        with Image.open(path, formats=("JPEG", "PNG", "BMP", "WEBP")) as header:
+        with path.open("rb") as file:
+            header = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP"))
             if header.width * header.height > MOST_PIXELS:
                 raise PictureError(
                     f"{path}: {header.width}×{header.height} pixels is over the limit of "
                     f"{MOST_PIXELS // 10**6} megapixels; save it as a tiled TIFF"
                 )
-            data = path.read_bytes()
-            if header.format in ("JPEG", "MPO") and not data.endswith(b"\xff\xd9"):
-                Image.open(io.BytesIO(data)).load()  # OpenCV would take half a JPEG in silence
             exif = Image.Exif()
             exif.load(header.info.get("exif", b""))
-        samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+            file.seek(-2, os.SEEK_END)
+            if header.format in ("JPEG", "MPO") and file.read() != b"\xff\xd9":
+                header.load()  # OpenCV would take half a JPEG in silence
+            # By its number: OpenCV cannot open a name that is not UTF-8.
+            os.lseek(file.fileno(), 0, os.SEEK_SET)
+            samples = cv2.imread(f"/dev/fd/{file.fileno()}", cv2.IMREAD_UNCHANGED)
     except UnidentifiedImageError:
         raise PictureError(f"{path}: not a JPEG, PNG, BMP, WebP or TIFF picture") from None
     except (OSError, SyntaxError, ValueError, cv2.error):
@@ -91,7 +94,8 @@ def read_samples(path: Path) -> NDArray[Any]:
         raise PictureError(f"{path}: the picture is cut off or damaged")
     if samples.ndim == 3:
         swap = cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-        cv2.cvtColor(samples, swap, dst=samples)
+        for band in np.array_split(samples, len(samples) // 64 + 1):  # with no second whole copy
+            band[:] = cv2.cvtColor(band, swap)
     return upright(opaque(samples), exif.get(ExifTags.Base.Orientation, 1))
 
 
@@ -106,10 +110,10 @@ def encoded(picture: NDArray[Any], suffix: str) -> bytes:
     return cv2.imencode(suffix, ordered)[1].tobytes()
 
 
-def decoded(data: bytes) -> Picture:
-    """The reverse of `encoded`, for the small pictures in packs and databases."""
+def decoded(data: bytes, most_px: int = 4096) -> Picture:
+    """The reverse of `encoded`, for pictures that we stored ourselves."""
     with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as image:
-        if max(image.size) > 4096:
+        if max(image.size) > most_px:
             raise ValueError("a grain's picture is too large")
         return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
 

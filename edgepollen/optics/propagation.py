@@ -97,13 +97,16 @@ def packed_frequencies(height: int, width: int) -> tuple[Floats, Floats]:
     down = np.repeat(np.minimum(rows, height - rows), width, axis=1)
     down[:, [0, -1]] = (rows + 1) // 2
     across = (np.arange(width, dtype=np.float32) + 1) // 2
-    return down / height, across / width
+    down /= height
+    return down, across / width
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=2)
 def _phases(optics: Optics, height: int, width: int) -> Floats:
     down, across = packed_frequencies(height, width)
-    return phase_per_um(optics, (down**2 + across**2) / optics.pixel_um**2)
+    for band in np.array_split(down, height // 64 + 1):  # in place, to keep the peak of memory low
+        band[:] = phase_per_um(optics, (band**2 + across**2) / optics.pixel_um**2)
+    return down
 
 
 class Wavefront:
@@ -125,7 +128,7 @@ class Wavefront:
         reach = optics.reach_px(farthest_um or 0)
         pad = reach if pad_px is None else pad_px
         padded = np.zeros((fft_size(self.height + pad), fft_size(self.width + pad)), np.float32)
-        np.subtract(amplitude, 1, out=padded[: self.height, : self.width])
+        np.subtract(amplitude, 1, out=padded[: self.height, : self.width], dtype=np.float32)
         self.spectrum = cv2.dft(padded, padded, cv2.DFT_SCALE, self.height)
         self._phases = _phases(optics, *padded.shape)
         sine = 1 / math.hypot(1, farthest_um / reach / optics.pixel_um) if farthest_um else 1.0

@@ -14,6 +14,7 @@ from .samples import white_level
 _LIT = 0.12  # of the brightest Bayer plane's signal: a dimmer plane adds more noise than detail
 _FLAT_PX = 96  # shading is smoother than this, and a grain's shadow is smaller
 _SMALLEST_PX = 32
+_BAND = 128  # rows at a time
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SITES = ((0, 0), (0, 1), (1, 0), (1, 1))
 
@@ -86,14 +87,14 @@ def _shading(signal: Floats) -> Floats:
     return cv2.resize(np.maximum(smooth, 0.03 * smooth.max()), (width, height))
 
 
-def _flattened(plane: NDArray[Any], background: NDArray[Any] | None, black: float) -> Floats:
+def _amplitude(plane: NDArray[Any], background: NDArray[Any] | None, black: float) -> Floats:
     signal = _signal(plane, black)
     if background is not None:
         light = _signal(background, black)
         signal += 0.02 * signal.mean()  # keeps the ratio calm where the background is dark
         signal /= np.maximum(light, 0) + 0.02 * light.mean()
     signal /= _shading(signal)
-    return signal
+    return cv2.sqrt(np.maximum(signal, 0, out=signal), signal)
 
 
 def _mosaic(
@@ -107,20 +108,24 @@ def _mosaic(
     _check_exposure(samples[usable[int(np.argmax(levels))]], black, white)
     lit = [site for site, level in zip(usable, levels, strict=True) if level >= _LIT * max(levels)]
     planes = (
-        _flattened(samples[s], None if background is None else background[s], black) for s in lit
+        _amplitude(samples[s], None if background is None else background[s], black) for s in lit
     )
     if len(lit) == 1:
         return next(planes), 2
-    full, known = np.zeros((height, width), np.float32), np.zeros((2, 2), np.float32)
+    full = np.zeros((height, width), np.float16)  # half the memory, and still finer than the noise
+    known = np.zeros((2, 2), np.float32)
     for site, plane in zip(lit, planes, strict=True):
         full[site], known[site[0].start, site[1].start] = plane, 1
-    if len(lit) < 4:  # a dark site is the mean of the lit ones around it
-        weights = np.array([[0.02, 1, 0.02], [1, 0, 1], [0.02, 1, 0.02]], np.float32)
-        around = cv2.filter2D(full, -1, weights)
-        for site in (site for site in sites if site not in lit):
-            full[site] = (
-                around[site] / cv2.filter2D(known, -1, weights)[site[0].start, site[1].start]
+    # A dark site is the mean of the lit ones around it.
+    weights = np.array([[0.02, 1, 0.02], [1, 0, 1], [0.02, 1, 0.02]], np.float32)
+    for y, x in np.argwhere(known == 0):
+        own = weights * known[np.ix_((y + np.arange(-1, 2)) % 2, (x + np.arange(-1, 2)) % 2)]
+        for top in range(0, height, _BAND):
+            above = max(top - 2, 0)
+            around = cv2.filter2D(
+                full[above : top + _BAND + 2].astype(np.float32), -1, own / own.sum()
             )
+            full[top + y : top + _BAND : 2, x::2] = around[top - above :][y:_BAND:2, x::2]
     return full, 1
 
 
@@ -159,8 +164,6 @@ def sensor_amplitude(
         ):
             raise PictureError("the background is black; take it with the light on and no sample")
     if bayer:
-        intensity, step = _mosaic(samples, background, black_level, white)
-    else:
-        _check_exposure(samples, black_level or 0, white)
-        intensity, step = _flattened(samples, background, black_level or 0), 1
-    return cv2.sqrt(np.maximum(intensity, 0, out=intensity), intensity), step
+        return _mosaic(samples, background, black_level, white)
+    _check_exposure(samples, black_level or 0, white)
+    return _amplitude(samples, background, black_level or 0), 1

@@ -22,9 +22,9 @@ def without_twin(
     distance_um, half = optics.plane_wave_um(z_mm), int((box[2:] - box[:2]).max() * 0.75) + 2
     side = fft_size(2 * (half + min(optics.reach_px(distance_um), 128)))
     left, top = np.round((box[:2] + box[2:]) / 2).astype(int) - side // 2
-    measured = cv2.warpAffine(
-        amplitude, np.array([[1.0, 0, -left], [0, 1, -top]]), (side, side), borderValue=1
-    )
+    part = amplitude[max(top, 0) : top + side, max(left, 0) : left + side]
+    measured = np.ones((side, side), np.float32)
+    measured[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part
     kernel = cv2.merge(
         cv2.polarToCart(None, transfer_phase(optics, (side, side), optics.pixel_um, distance_um))
     )

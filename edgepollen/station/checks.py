@@ -14,7 +14,7 @@ _BLURRED_UM = 5.0  # standard deviation of the sharpest edges; birch is 22 µm a
 def covered(sight: Sight, *, fringes: bool = False) -> float:
     """The share of the view that holds something. Fringes are not things, and are fainter."""
     sample = np.abs(sight.relative[::2, ::2])
-    return float((sample > (0.3 if fringes else 0.15)).mean())
+    return float((sample > (300 if fringes else 150)).mean())
 
 
 def check_light(sight: Sight) -> None:

@@ -102,13 +102,14 @@ class Checkup:
         if not (self._eye and self._exposure):
             raise _UnjudgedError("needs the models and the camera")
         began = time.process_time()
-        look = self._eye.look(self._exposure)
+        exposure = self._exposure
+        look = self._eye.look(lambda: exposure)
         found = self._eye.analyzer.analyze(look.view)
         timing = (
             f"a whole frame ({len(found)} grains) takes {time.process_time() - began:.2f} s of CPU"
             " time"
         )
-        if look.exposure or not look.covered:
+        if look.unfocused or not look.covered:
             raise _UnjudgedError(f"the tape is empty; put a little dust on it. {timing}")
         if look.view.surface:
             return f"the tape is {look.view.surface.z_mm:.2f} mm from the sensor; {timing}"

@@ -7,7 +7,7 @@ from datetime import timedelta
 from edgepollen.config import Settings
 from edgepollen.counting.arrivals import drift
 from edgepollen.errors import CycleError, InstrumentError
-from edgepollen.instrument.parts import Instrument, running
+from edgepollen.instrument.parts import Exposure, Instrument, running
 from edgepollen.records import Floats
 
 from .checks import check_unchanged
@@ -38,7 +38,7 @@ class Cycle:
         board = self._parts.board
         outcome, began_s, ended_s = Outcome(board.now()), board.monotonic(), None
         try:
-            before = self._fresh_look()
+            before = self._fresh_look().remembered()
             pumping()
             began_s = board.monotonic()
             self._sample(outcome, minutes, interrupted)
@@ -74,14 +74,17 @@ class Cycle:
             self._parts.tape.advance()
             self._last_good, self.advances = None, self.advances + 1
 
-    def _look(self) -> Look:
+    def _capture(self) -> Exposure:
         try:
             with running(self._parts.light):
                 exposure = self._parts.camera.capture()
         except InstrumentError as error:
             raise CycleError("camera_failed", str(error)) from None
         self._parts.board.progress()
-        return self._eye.look(exposure)
+        return exposure
+
+    def _look(self) -> Look:
+        return self._eye.look(self._capture)
 
     def _fresh_look(self) -> Look:
         """The tape before sampling, moved on first if it is crowded."""

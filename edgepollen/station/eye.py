@@ -1,21 +1,25 @@
 """From exposures to the grains that landed between two of them, through a lens or without one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgepollen.config import OpticsSettings
-from edgepollen.counting.arrivals import Sight, drift, new_grains
+from edgepollen.counting.arrivals import Memory, Sight, drift, new_grains
 from edgepollen.errors import CycleError, PictureError
 from edgepollen.instrument.parts import Exposure
 from edgepollen.optics.autofocus import NoFocusError
 from edgepollen.optics.hologram import hologram_lens
+from edgepollen.optics.propagation import Optics
 from edgepollen.optics.samples import as_bytes
 from edgepollen.optics.sensor import BlackFrameError, SaturatedFrameError
 from edgepollen.records import Floats, Grains, Surface, View
 from edgepollen.vision.analyzer import Analyzer
 
 from . import checks
+
+Earlier = Memory | tuple[Floats, Optics]
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Look:
     view: View
     sight: Sight
     covered: float
-    exposure: Exposure | None = None  # a hologram that had nothing to focus on yet
+    unfocused: tuple[Floats, Optics] | None = None  # a hologram that had nothing to focus on yet
 
     @property
     def size_mm(self) -> tuple[float, float] | None:
@@ -33,6 +37,10 @@ class Look:
         height, width = self.view.picture.shape[:2]
         scale = self.view.um_per_px
         return (width * scale / 1000, height * scale / 1000) if scale else None
+
+    def remembered(self) -> Earlier:
+        """To be kept while the pump runs. A hologram with no focus waits for the next one's."""
+        return self.unfocused or Memory(self.sight)
 
 
 class Eye:
@@ -42,64 +50,59 @@ class Eye:
         self.analyzer, self._optics = analyzer, optics
         self.lens = hologram_lens(optics) if optics.mode == "hologram" else None
         self.focus: Surface | None = None  # the last that was found
+        self._zoom: float | None = None
 
-    def _develop(self, exposure: Exposure) -> tuple[View, bool]:
-        """The view, and whether its focus is known."""
+    def _develop(
+        self, capture: Callable[[], Exposure]
+    ) -> tuple[View, tuple[Floats, Optics] | None]:
+        exposure = capture()
         if not (lens := self.lens):
-            return View(as_bytes(exposure.samples), self._optics.um_per_px), True
+            return View(as_bytes(exposure.samples), self._optics.um_per_px), None
         if exposure.bayer:
             lens.bayer = exposure.bayer
         if exposure.black_level is not None:
             lens.black_level = exposure.black_level
         amplitude, optics = lens.amplitude(exposure.samples)
+        del exposure
         try:
             self.focus = lens.focus(amplitude, optics, self.focus)
-            return lens.view(amplitude, optics, self.focus), True
         except NoFocusError as error:
             if (np.abs(amplitude[::4, ::4] - 1) > 0.2).mean() > 0.002:  # not merely blank tape
                 raise CycleError("lost_focus", str(error)) from None
-            guess = Surface((min(optics.z_mm(800), 0.8),))
-            return lens.view(amplitude, optics, self.focus or guess), False
+            guess = self.focus or Surface((optics.z_mm(800),))
+            return lens.view(amplitude, optics, guess), (amplitude, optics)
+        return lens.view(amplitude, optics, self.focus), None
 
-    def look(self, exposure: Exposure) -> Look:
-        """Raises `CycleError` if nothing can be counted on it."""
+    def look(self, capture: Callable[[], Exposure]) -> Look:
+        """Raises `CycleError` if nothing can be counted. The exposure is let go of early."""
         try:
-            view, focused = self._develop(exposure)
+            view, unfocused = self._develop(capture)
         except PictureError as error:
             causes = {BlackFrameError: "dead_light", SaturatedFrameError: "saturated"}
             raise CycleError(causes.get(type(error), "bad_frame"), str(error)) from None
-        sight = Sight(view.picture, self.analyzer.detector.zoom(view.um_per_px))
+        # Fixed at the first focus: under a point source it would move from picture to picture.
+        zoom = self._zoom or self.analyzer.detector.zoom(view.um_per_px)
+        self._zoom = None if unfocused and not self._zoom else zoom
+        sight = Sight(view.picture, zoom)
         checks.check_light(sight)
-        return Look(
-            view,
-            sight,
-            checks.covered(sight, fringes=bool(self.lens)),
-            None if focused else exposure,
-        )
+        return Look(view, sight, checks.covered(sight, fringes=bool(self.lens)), unfocused)
 
-    def _checked_drift(self, earlier: Sight, later: Look, *, same_place: bool) -> Floats:
-        """Raises if the later picture is spoiled; returns the tape's drift between the two."""
-        if earlier.picture.shape[:2] != later.sight.picture.shape[:2]:
+    def arrivals(self, before: Earlier, after: Look, *, same_place: bool) -> Grains:
+        """The new grains, measured and named. Raises `CycleError` if `after` is spoiled."""
+        sight, view = after.sight, after.view
+        if not isinstance(before, Memory):
+            assert self.lens
+            assert view.surface
+            before = Memory(Sight(self.lens.view(*before, view.surface).picture, sight.zoom))
+        if before.shape[:2] != sight.small.shape[:2]:
             raise CycleError("bad_frame", "the picture has another size than the one before")
-        if later.covered > checks.OVERLOADED:
+        if after.covered > checks.OVERLOADED:
             raise CycleError(
-                "overloaded",
-                "the tape is so full that grains hide each other; sample for less time",
+                "overloaded", "grains hide each other on the tape; sample for less time"
             )
-        shift = drift(earlier.coarse, later.sight.coarse)
-        checks.check_unchanged(earlier.coarse, later.sight.coarse, shift, same_place=same_place)
-        if not self.lens and later.view.um_per_px:
-            checks.check_sharpness(later.sight, later.view.um_per_px)
-        return shift
-
-    def arrivals(self, before: Look, after: Look, *, same_place: bool) -> Grains:
-        """The new grains, measured and named."""
-        earlier = before.sight
-        if before.exposure and self.lens and after.view.surface and not after.exposure:
-            view = self.lens.view(*self.lens.amplitude(before.exposure.samples), after.view.surface)
-            earlier = Sight(view.picture, after.sight.zoom)
-        shift = self._checked_drift(earlier, after, same_place=same_place)
-        found = new_grains(
-            earlier, after.sight, shift, self.analyzer.detector, self.analyzer.min_score
-        )
-        return self.analyzer.describe(after.view, found)
+        shift = drift(before.coarse, sight.coarse)
+        checks.check_unchanged(before.coarse, sight.coarse, shift, same_place=same_place)
+        if not self.lens and view.um_per_px:
+            checks.check_sharpness(sight, view.um_per_px)
+        found = new_grains(before, sight, shift, self.analyzer.detector, self.analyzer.min_score)
+        return self.analyzer.describe(view, found)

@@ -20,7 +20,8 @@ from edgepollen.simulation.tape import TapeInView
 from edgepollen.vision.analyzer import Analyzer
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.pack import Example, save_pack
-from edgepollen.vision.reference import without_strays
+from edgepollen.vision.reference import DUST_SCORE, without_strays
+from edgepollen.vision.taxa import plain_taxon
 from edgepollen.vision.teaching import Report, example_of, teach
 
 from .eye import Eye
@@ -44,22 +45,23 @@ def demo_settings(mode: Mode, folder: Path, mqtt: MqttSettings) -> Settings:
 
 
 def teach_drawn_taxa(settings: Settings, tape: TapeInView) -> Report:
-    """The way a real station learns: from a reference sample of each plant, among dust."""
+    """The way a real station learns: from a reference sample of each plant, and one of dust."""
     eye, backbone = (
         Eye(settings.optics, Analyzer(mode=settings.optics.mode)),
         Backbone(settings.optics.mode),
     )
     examples: list[Example] = []
-    for taxon in TAXA:
+    taxa, sensor = (*TAXA, plain_taxon("dust")), tape.sensor
+    for taxon in taxa:
         tape.clear()
-        tape.add_dust(200)
-        for x, y in np.ndindex(7, 5):
-            tape.add_grain(
-                taxon.name,
-                (np.array([x, y]) + tape.rng.uniform(0.4, 0.6, 2)) / (7, 5) * tape.shape[::-1],
-            )
-        view = eye.look(Exposure(tape.picture(), tape.sensor.bayer, tape.sensor.black_level)).view
-        grains = without_strays(eye.analyzer.analyze(view), backbone).pollen
+        tape.add_dust(200 if taxon.pollen else 2500)
+        for x, y in np.ndindex(7, 5 * taxon.pollen):
+            place = (np.array([x, y]) + tape.rng.uniform(0.4, 0.6, 2)) / (7, 5)
+            tape.add_grain(taxon.name, place * tape.shape[::-1])
+        view = eye.look(lambda: Exposure(tape.picture(), sensor.bayer, sensor.black_level)).view
+        eye.analyzer.min_score = None if taxon.pollen else DUST_SCORE
+        grains = eye.analyzer.analyze(view)
+        grains = without_strays(grains, backbone).pollen if taxon.pollen else grains[:80]
         assert grains.crops is not None
         assert grains.diameter_um is not None
         examples += [
@@ -67,6 +69,6 @@ def teach_drawn_taxa(settings: Settings, tape: TapeInView) -> Report:
             for crop, size in zip(grains.crops, grains.diameter_um.tolist(), strict=True)
         ]
     tape.clear()
-    pack, report = teach(examples, {taxon.name: taxon for taxon in TAXA}, backbone)
+    pack, report = teach(examples, {taxon.name: taxon for taxon in taxa}, backbone)
     save_pack(pack, Path(str(settings.models.taxa)))
     return report

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from edgepollen.config import Settings
-from edgepollen.errors import CycleError, PictureError, SettingError
+from edgepollen.errors import CycleError, SettingError
 from edgepollen.instrument.parts import Exposure
 from edgepollen.optics.pictures import find_pictures, read_samples
 from edgepollen.storage.logbook import Logbook
@@ -18,10 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def _look(eye: Eye, path: Path) -> Look:
-    try:
-        return eye.look(Exposure(read_samples(path)))
-    except PictureError as error:
-        raise CycleError("bad_frame", str(error).removeprefix(f"{path}: ")) from None
+    return eye.look(lambda: Exposure(read_samples(path)))
 
 
 def replayed(
@@ -43,7 +40,10 @@ def replayed(
     before, since = None, 0
     if good in names and first:
         try:
-            before, since = _look(eye, paths[names.index(good)]), first - 1 - names.index(good)
+            before, since = (
+                _look(eye, paths[names.index(good)]).remembered(),
+                first - 1 - names.index(good),
+            )
         except CycleError as error:
             log.warning("%s: %s", good, error)
     period = timedelta(minutes=sampler.period_minutes or sampler.minutes)
@@ -69,7 +69,8 @@ def replayed(
                 outcome.grains = eye.arrivals(before, after, same_place=False)
                 outcome.seconds += (since - 1) * period.total_seconds()
                 outcome.air_m3 = outcome.air_m3 and outcome.air_m3 * since
-            before, good, since = after, name, 0
+            before, good, since = after.remembered(), name, 0
+            del after
         except CycleError as error:
             outcome.quality = error.quality
             if error.quality == "overloaded":  # the tape will be changed: begin again from then
@@ -78,3 +79,4 @@ def replayed(
         outcome.notes = {"replayed": (good, name)}
         if number:
             yield outcome
+        del outcome

@@ -18,10 +18,11 @@ from .boxes import distinct, spans
 from .crops import in_colour, in_context, resized
 from .network import Network, shipped
 
-_TILE_PX = 1024  # at most: it bounds the memory that LiteRT takes
+_TILE_PX = 768  # at most: it bounds the memory that LiteRT takes
 _SMALLEST_PX = 15
 WORTH_JUDGING = 0.04
-_WEIGHTS = (0.8, 0.6, -0.4)  # of the judge's log odds, the YOLOv8's, and 1; from the tuning frames
+# Of the judge's log odds, the YOLOv8's, being cut by the frame, and 1. From the tuning frames.
+_WEIGHTS = (0.8, 0.6, -0.7, -0.7)
 _STEP = 4  # from one scale to the next
 _LARGEST_UM = 250.0  # pumpkin and fir
 
@@ -61,7 +62,8 @@ class Detector:
     def zoom(self, um_per_px: float | None) -> float:
         """By how much a picture is scaled for the closest look."""
         if um_per_px and self.about.um_per_px:
-            return min(um_per_px / self.about.um_per_px, 4.0)
+            zoom = um_per_px / self.about.um_per_px
+            return 1.0 if 0.87 < zoom < 1 else min(zoom, 4.0)  # so little is not worth a copy
         return self.about.zoom
 
     def find(
@@ -86,7 +88,8 @@ class Detector:
         ]
         other, pollen = self.judge.real(0, np.array(outputs)).T
         own = np.log(proposed.scores / (1 - proposed.scores + 1e-6))
-        log_odds = np.c_[pollen - other, own, np.ones(len(own))] @ _WEIGHTS
+        cut = ((proposed.boxes[:, :2] < 0) | (proposed.boxes[:, 2:] > picture.shape[1::-1])).any(1)
+        log_odds = np.c_[pollen - other, own, cut, np.ones(len(own))] @ _WEIGHTS
         grains = replace(proposed, scores=1 / (1 + np.exp(-log_odds)))
         return distinct(
             grains[grains.scores >= (self.about.min_score if min_score is None else min_score)]

@@ -19,8 +19,8 @@ from .head import unit
 from .network import Network, shipped
 from .pack import Pack, load_pack
 
-_SECOND_VIEWS = (5, 3, 6)
-_SURE = 0.95
+_MORE_VIEWS = (5, 3, 6)
+_VIEW_SPREAD = 0.05  # of a grain's likeness from one view to another
 _CHUNK = 256
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Namer(Protocol):
 
 
 class PackNamer:
-    """Looks at each grain once, and at a doubtful one from three more sides."""
+    """Looks at each grain once, and at a doubtful one from up to three more sides."""
 
     def __init__(self, pack: Pack, backbone: Backbone) -> None:
         self.id, self.taxa, self._head, self._backbone = pack.id, pack.taxa, pack.head, backbone
@@ -58,16 +58,19 @@ class PackNamer:
     def likeness(self, crops: Sequence[Picture], size_fit: Floats) -> Floats:
         """n × taxa."""
         head, squares = self._head, [self._backbone.square(crop) for crop in crops]
-        first = self._backbone.embed(squares)
-        likeness = head.likeness(first)
-        _, confidence, _ = head.verdicts(likeness, size_fit)
-        doubtful = np.flatnonzero(
-            (confidence < _SURE) | (np.abs(likeness.max(1) - head.least_likeness) < 0.06)
-        )
-        more = [
-            self._backbone.embed([squares[i] for i in doubtful], view) for view in _SECOND_VIEWS
-        ]
-        likeness[doubtful] = head.likeness(unit(np.sum([first[doubtful], *more], axis=0)))
+        summed = self._backbone.embed(squares)
+        likeness = head.likeness(summed)
+        for view in _MORE_VIEWS:
+            # Another view shifts a likeness a little, so it is worth having only near a boundary.
+            top = np.sort(
+                np.pad(likeness + size_fit / head.sharpness, ((0, 0), (1, 0)), constant_values=-9)
+            )
+            above = likeness.max(1) - head.least_likeness
+            close = (top[:, -1] - top[:, -2] < 2 * _VIEW_SPREAD) & (above > -4 * _VIEW_SPREAD)
+            if not len(rows := np.flatnonzero(close | (np.abs(above) < _VIEW_SPREAD / 2))):
+                break
+            summed[rows] += self._backbone.embed([squares[i] for i in rows], view)
+            likeness[rows] = head.likeness(unit(summed[rows]))
         return likeness
 
     def name_all(

@@ -9,8 +9,8 @@ from edgepollen.records import Filter, Grains
 
 from .shape import outlines, solidity
 
-_DOUBTFUL_SCORE = 0.6
-_DEFAULT_SOLIDITY = 0.8
+_DOUBTFUL_SCORE = 0.75
+_DEFAULT_SOLIDITY = 0.85
 
 
 def rejections(grains: Grains, limits: Filter) -> NDArray[Any]:

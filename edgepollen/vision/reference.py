@@ -11,6 +11,8 @@ from edgepollen.records import Floats, Grains
 from .backbone import Backbone
 from .head import unit
 
+DUST_SCORE = 0.02  # from a sample of what is not pollen, take what comes near to passing for it
+
 
 def _outlying(values: Floats, least_spread: float, *, both_sides: bool) -> NDArray[Any]:
     off = np.median(values) - values

@@ -84,7 +84,9 @@ def eye():
 
 def arrivals(eye, before, after):
     return eye.arrivals(
-        eye.look(Exposure(before)), eye.look(Exposure(after)), same_place=True
+        eye.look(lambda: Exposure(before)).remembered(),
+        eye.look(lambda: Exposure(after)),
+        same_place=True,
     ).pollen
 
 

@@ -142,7 +142,9 @@ class Races:
         def cycle() -> int:
             return len(
                 eye.arrivals(
-                    eye.look(Exposure(frame)), eye.look(Exposure(later)), same_place=True
+                    eye.look(lambda: Exposure(frame)).remembered(),
+                    eye.look(lambda: Exposure(later)),
+                    same_place=True,
                 ).pollen
             )
 

@@ -1,11 +1,12 @@
 """`edgepollen-tools bench`."""
 
+import importlib.util
 import os
 from pathlib import Path
 
 import click
 
-from edgepollen.cli.output import emit, json_option, table
+from edgepollen.cli.output import emit, json_option, say, table
 
 _RACES = ("optical", "hologram", "focus", "teaching")
 _FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
@@ -33,9 +34,16 @@ def bench(races: tuple[str, ...], data: Path, baselines: Path, as_json: bool) ->
 
     cv2.setNumThreads(1)
     runner, rows = Races(data, baselines), []
-    for race in (race for name in races or _RACES for race in getattr(runner, name)()):
+    races = races or _RACES
+    if "focus" in races and not importlib.util.find_spec("pyholoscope"):
+        # It asks for the OpenCV with windows, which collides with ours, so no extra can name it.
+        say(
+            "For the focus race: pip install numba && pip install --no-deps pyholoscope", aside=True
+        )
+        races = tuple(name for name in races if name != "focus")
+    for race in (race for name in races for race in getattr(runner, name)()):
         rows.append(vars(race) | {"times_faster": round(race.peer_ms / race.ours_ms, 2)})
         if as_json:
             emit(rows[-1])
-    if not as_json:
+    if rows and not as_json:
         table([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])

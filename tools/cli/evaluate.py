@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+import numpy as np
 
 from edgepollen.cli.options import FILE, scale_option
 from edgepollen.cli.output import json_option, with_progress
@@ -17,6 +18,7 @@ from edgepollen.vision.analyzer import Analyzer
 from edgepollen.vision.crops import in_grey
 from edgepollen.vision.namer import load_namer
 
+from ..data.cutouts import cut_out, regrounded
 from ..data.sets import TEST_FOLDS, labelled_crops, read_frames
 from ..evaluate.detection import detections, score_detections
 from .report import report
@@ -69,6 +71,9 @@ def frames(
 @click.option("--taxa", metavar="PACK", required=True)
 @_folds_option
 @click.option("--grey", is_flag=True, help="Take the colour out first.")
+@click.option(
+    "--other-ground", is_flag=True, help="Cut each grain out, and lay it on a plain ground."
+)
 @click.option("--confusion", type=FILE, help="Draw the confusion matrix into this PNG.")
 @json_option
 def crops(
@@ -76,6 +81,7 @@ def crops(
     taxa: str,
     folds: tuple[int, ...],
     grey: bool,
+    other_ground: bool,
     confusion: Path | None,
     as_json: bool,
 ) -> None:
@@ -84,6 +90,9 @@ def crops(
 
     namer, labelled = load_namer(taxa), labelled_crops(folder, folds)
     pictures = (read_picture(path) for path, _ in with_progress(labelled, len(labelled)))
+    if other_ground:
+        rng = np.random.default_rng(0)
+        pictures = (regrounded(s, rng) if (s := cut_out(p, 160)) else p for p in pictures)
     names = [namer.name_all([in_grey(picture) if grey else picture])[0] for picture in pictures]
     truth = [taxon for _, taxon in labelled]
     if confusion:

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from edgepollen.records import Picture
-from edgepollen.simulation.particles import Sprite
-from edgepollen.vision.crops import resized
+from edgepollen.simulation.particles import Rng, Sprite
+from edgepollen.vision.crops import cut, resized
 from edgepollen.vision.shape import outlines
 
 
@@ -28,3 +28,11 @@ def cut_out(crop: Picture, side: int = 112) -> Sprite | None:
     reach = np.clip(cv2.GaussianBlur(mask, (0, 0), 1.6) * 2.5, 0, 1)[..., None]  # keeps the halo
     light = np.pad(light, ((4, 4), (4, 4), (0, 0)), constant_values=1)
     return Sprite((1 + (light - 1) * reach).astype(np.float32), mask)
+
+
+def regrounded(sprite: Sprite, rng: Rng) -> Picture:
+    """The crop that a frame with another ground and a coarser scale would give of this grain."""
+    posed = sprite.posed(rng.uniform(60, 150), rng.uniform(0, 360))
+    ground = rng.uniform(140, 235) * rng.uniform(0.93, 1.07, 3)
+    seen = posed.light * ground + rng.normal(0, rng.uniform(0, 2), (*posed.mask.shape, 1))
+    return cut(np.clip(seen, 0, 255).astype(np.uint8), posed.box())

@@ -14,6 +14,7 @@ from edgepollen.optics.pictures import read_picture
 from edgepollen.records import Picture
 from edgepollen.vision.crops import squared
 
+from ..data.cutouts import cut_out, regrounded
 from ..data.looks import varied_crop
 from ..data.sets import TRAINING_FOLDS, labelled_crops
 from .loop import DEVICE, as_batch, fit
@@ -66,16 +67,18 @@ def train_backbone(
     seed: int,
     work: Path,
     rate: float = 1e-3,
+    harder: View | None = None,
 ) -> nn.Module:
     """Teach it to name the taxa: in float, and for the last seventh with int8's rounding.
 
+    With `harder` views, a quarter as many steps again are spent on those.
     Returns it with the head that it was trained with, whose classes are the sorted taxa.
     """
     torch.manual_seed(seed)
     names, labels = np.unique(taxa, return_inverse=True)
     pupil = nn.Sequential(embedding, nn.Dropout(0.2), nn.Linear(embedding.width, len(names)))
 
-    def teach(stage: str, count: int, top_rate: float, small_until: int) -> None:
+    def teach(stage: str, view: View, count: int, top_rate: float, small_until: int) -> None:
         def lesson(step: int, rng: np.random.Generator) -> torch.Tensor:
             picked = rng.integers(len(examples), size=BATCH)
             side = (
@@ -96,9 +99,11 @@ def train_backbone(
         )
 
     last = max(steps // 7, 1)
-    teach("float", steps - last, rate, steps // 4)
+    teach("float", view, steps - last, rate, steps // 4)
     with rounding_activations(embedding):
-        teach("rounded", last, rate / 5, 0)
+        teach("rounded", view, last, rate / 5, 0)
+        if harder:
+            teach("harder", harder, max(steps // 4, 1), rate / 2, 0)
     return pupil
 
 
@@ -107,7 +112,20 @@ def train_optical_backbone(
 ) -> Path:
     """The shipped recipe."""
     paths, taxa = zip(*labelled_crops(data / "pollen73s", TRAINING_FOLDS), strict=True)
-    squares = [squared(read_picture(path), SIDE) for path in paths]
+    crops = [read_picture(path) for path in paths]
+    examples = [(squared(crop, SIDE), cut_out(crop, 160)) for crop in crops]
+
+    def own_ground(example: Any, side: int, rng: np.random.Generator) -> Picture:
+        return varied_crop(example[0], side, rng)
+
+    def any_ground(example: Any, side: int, rng: np.random.Generator) -> Picture:
+        """Each taxon was photographed on a ground of its own, which must not give it away."""
+        square, sprite = example
+        moved = sprite and rng.random() < 0.45
+        return varied_crop(squared(regrounded(sprite, rng), SIDE) if moved else square, side, rng)
+
     embedding = Embedding(architecture, SIDE, pretrained=True)
-    train_backbone(embedding, squares, taxa, varied_crop, steps=steps, seed=seed, work=work)
+    train_backbone(
+        embedding, examples, taxa, own_ground, steps=steps, seed=seed, work=work, harder=any_ground
+    )
     return embedding.save(work / "backbone.pt")

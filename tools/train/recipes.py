@@ -23,6 +23,7 @@ from edgepollen.vision.pack import Pack, save_pack
 from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..convert.conversion import Conversion, convert_backbone, convert_classifier, convert_detector
 from ..data.composites import optical_scene, training_stock
+from ..data.cutouts import cut_out, regrounded
 from ..data.looks import relit
 from ..data.sets import TRAINING_FOLDS, TUNING_FOLDS, Frame, labelled_crops
 from . import holograms, judge
@@ -134,7 +135,7 @@ def _taxon(name: str) -> Taxon:
 
 
 def ship_cerrado(data: Path, backbone: Backbone, out: Path) -> None:
-    """Fitted in colour and in grey, and calibrated on the fold that the backbone never saw.
+    """Fitted in colour, in grey and on other grounds; calibrated on a fold that no network saw.
 
     It keeps no examples, since the pictures are not ours to pass on.
     """
@@ -145,7 +146,12 @@ def ship_cerrado(data: Path, backbone: Backbone, out: Path) -> None:
     crops = [read_picture(path) for path, _ in training + tuning]
     colour = [backbone.square(crop) for crop in crops]
     grey = [in_colour(in_grey(square)) for square in colour]
-    views = [(colour, 0), (colour, 5), (colour, 3), (grey, 6), (grey, 1)]
+    rng, sprites = np.random.default_rng(0), [cut_out(crop, 160) for crop in crops]
+    moved = [
+        backbone.square(regrounded(s, rng)) if s else c
+        for s, c in zip(sprites, colour, strict=True)
+    ]
+    views = [(colour, 0), (colour, 5), (grey, 6), (moved, 3)]
     embeddings = np.stack([backbone.embed(squares, view) for squares, view in views], 1)
 
     def pack_of(count: int) -> Pack:
