@@ -19,7 +19,8 @@ from edgepollen.vision.detector import Detector
 
 _COARSE_PX = 512  # the longer side at which drift is measured, at most
 _FAINT = 0.03  # of `coarse`: noise stays under it
-_BULKY_BYTES = 10_000_000
+_BULKY_BYTES = 10_000_000  # an earlier picture over this is kept as JPEG strips
+_STRIP = 128  # rows
 _CELL = 16  # px at the detector's scale: change is noted cell by cell
 
 
@@ -76,18 +77,18 @@ class Memory:
     def __init__(self, sight: Sight) -> None:
         self.half, self.relative, self.coarse = sight.half, sight.relative, sight.coarse
         self.shape = sight.small.shape
-        self._kept = (
-            encoded(sight.small, ".jpg") if sight.small.nbytes > _BULKY_BYTES else sight.small
+        strips = np.split(sight.small, range(_STRIP, len(sight.small), _STRIP))
+        self._strips = (
+            [encoded(s, ".jpg") for s in strips] if sight.small.nbytes > _BULKY_BYTES else strips
         )
 
-    @functools.cached_property
-    def small(self) -> Picture:
-        """Unpacked only if a new grain lies where something lay before."""
-        return (
-            decoded(self._kept, most_px=max(self.shape))
-            if isinstance(self._kept, bytes)
-            else self._kept
-        )
+    def rows(self, top: int, bottom: int) -> tuple[Picture, int]:
+        """At least these rows of the small picture, and the number of the first."""
+        first = min(max(top, 0) // _STRIP, len(self._strips) - 1)
+        strips = self._strips[first : max(bottom // _STRIP, first) + 1]
+        return np.vstack(
+            [decoded(s, max(self.shape)) if isinstance(s, bytes) else s for s in strips]
+        ), first * _STRIP
 
 
 def drift(before: Floats, after: Floats) -> Floats:
@@ -174,9 +175,10 @@ def _lay_there(
     if fits and cv2.matchTemplate(then, now, cv2.TM_CCOEFF_NORMED).max() > 0.9:
         return True
     # Dust may have landed on it since, or it was cut by the frame: ask the detector.
-    window, left, top = _around(before.small, earlier, max(side / 2, 16))
-    low = detector.about.min_score / 2
-    found = detector.judged(before.small, detector.proposals(window, low).moved(left, top), low)
+    margin, low = max(side / 2, 16), detector.about.min_score / 2
+    rows, first = before.rows(int(earlier[1] - margin), int(earlier[3] + margin))
+    window, left, top = _around(rows, earlier - (0, first, 0, first), margin)
+    found = detector.judged(window, detector.proposals(window, low), low).moved(left, top + first)
     return bool((overlaps(earlier[None], found.boxes)[3] > 0.45).any())
 
 

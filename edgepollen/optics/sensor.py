@@ -67,12 +67,10 @@ def _signal(plane: NDArray[Any], black: float) -> Floats:
     )
     jump = 0.35 * (cv2.mean(plane[::8, ::8])[0] - black)
     signal = plane.astype(np.float32)
-    highest, lowest = cv2.dilate(plane, _NEIGHBOURS), cv2.erode(plane, _NEIGHBOURS)
-    for bound, beyond in (
-        (highest, cv2.subtract(plane, highest)),
-        (lowest, cv2.subtract(lowest, plane)),
-    ):
-        faulty = np.flatnonzero(beyond > plane.dtype.type(max(jump, 0)))
+    for extreme in (cv2.dilate, cv2.erode):
+        bound = extreme(plane, _NEIGHBOURS)
+        pair = (plane, bound) if extreme is cv2.dilate else (bound, plane)
+        faulty = np.flatnonzero(cv2.subtract(*pair) > plane.dtype.type(max(jump, 0)))
         signal.flat[faulty] = bound.flat[faulty]
     signal -= black
     return signal
@@ -114,8 +112,8 @@ def _mosaic(
         return next(planes), 2
     full = np.zeros((height, width), np.float16)  # half the memory, and still finer than the noise
     known = np.zeros((2, 2), np.float32)
-    for site, plane in zip(lit, planes, strict=True):
-        full[site], known[site[0].start, site[1].start] = plane, 1
+    for site in lit:
+        full[site], known[site[0].start, site[1].start] = next(planes), 1
     # A dark site is the mean of the lit ones around it.
     weights = np.array([[0.02, 1, 0.02], [1, 0, 1], [0.02, 1, 0.02]], np.float32)
     for y, x in np.argwhere(known == 0):

@@ -18,6 +18,7 @@ from .detector import softmax
 _SHRINKAGE = 0.3  # added to the scatter, in units of its mean variance
 _MOST_DIRECTIONS = 256  # of the scatter that are whitened; the others are small anyway
 _KNOWN_REFUSED = 0.03  # of the rightly named grains, by the limit for strangers
+_STRANGER_LIKENESS = 0.45  # most strangers are less like any taxon than this
 _SIZE_SPREAD = 0.1  # of the log diameter within a taxon, at the least
 _WORST_SIZE_FIT = -8.0  # so that a wrong scale cannot by itself decide among the taxa
 
@@ -111,6 +112,6 @@ def calibrated(head: Head, likeness: Floats, size_fit: Floats, taxa: NDArray[Any
     own = likeness[each, taxa][likeness.argmax(1) == taxa]
     own = own if len(own) >= 3 else likeness[each, taxa]
     least = float(np.quantile(own, _KNOWN_REFUSED))
-    if len(own) < 1 / _KNOWN_REFUSED:  # too few to reach that far into the tail
-        least = min(least, float(own.mean() - 2.2 * own.std()), float(own.mean()) * 0.85)
+    # The fewer and the more alike the examples, the higher that lies; later grains vary more.
+    least -= 0.35 * max(least - _STRANGER_LIKENESS, 0)
     return replace(head, sharpness=float(trials[np.argmin(losses)]), least_likeness=least)

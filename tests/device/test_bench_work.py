@@ -128,7 +128,7 @@ def test_a_honey_report_stands_alone_and_keeps_names_as_text(drawn_pack, tmp_pat
         'src="http' in page,
         "<script" in page,
     ) == (False, True, False, False)
-    run(*command, "--min-um", 28)
+    run(*command, "--um-per-px", 0.5, "--min-um", 28)
     assert ((tmp_path / "honey.html").read_text(), (tmp_path / "honey-2.html").exists()) == (
         page,
         True,

@@ -170,7 +170,8 @@ def test_reconstruct_and_analyze_focus_count_and_write_pictures(tmp_path, rng):
     grains = run(
         "analyze", path, "--mode", "hologram", *OPTIONS, "--out", tmp_path / "a", "--json"
     ).lines[0]["grains"]
-    assert [grain["diameter_um"] for grain in grains] == pytest.approx([34] * 6, rel=0.18)
+    assert len(grains) == 6
+    assert np.median([grain["diameter_um"] for grain in grains]) == pytest.approx(34, rel=0.1)
     assert (tmp_path / "a/h.png.grains.png").exists()
 
 

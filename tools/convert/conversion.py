@@ -30,7 +30,8 @@ from .quantize import quantized
 
 CALIBRATION = 100  # pictures
 _MOST_CHECKED = 200
-_MOST_LOSS = 0.1  # of the float model's figure
+# Of the float model's figure. A pack is fitted on the int8 embeddings, and makes up for much.
+_MOST_LOSS = {"detector": 0.1, "classifier": 0.1, "backbone": 0.25}
 _WINDOW_PX = 320
 
 
@@ -113,7 +114,7 @@ def _written(
         began = time.process_time()
         network(blank)
         times.append(time.process_time() - began)
-    if (in_int8 := score(network)) < in_float * (1 - _MOST_LOSS):
+    if (in_int8 := score(network)) < in_float * (1 - _MOST_LOSS[network.about.kind]):
         raise ModelError(
             f"quantizing has ruined this model: {measure} falls from {in_float:.3f} to"
             f" {in_int8:.3f}. Nothing was written. Calibrate on more typical pictures, or train"

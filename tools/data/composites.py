@@ -22,6 +22,9 @@ from .looks import log_uniform, photographed, stain_matrix
 from .sets import TRAINING_FOLDS, Frame, labelled_crops, read_frames, split_for_tuning
 
 
+_CONIFERS = ("Cedrus", "Picea", "Pinus")
+
+
 @dataclass(frozen=True)
 class Stock:
     """What composites are made of."""
@@ -44,6 +47,15 @@ def look_alike(grain: Sprite, rng: Rng) -> Sprite:
     height, width = grain.mask.shape
     inside = grain.light[height // 3 : -height // 3, width // 3 : -width // 3]
     return Sprite(1 + (cv2.resize(inside, mask.shape) - 1) * mask[..., None], mask)
+
+
+def _smudge(rng: Rng) -> Sprite:
+    """The even, soft-edged shadow of something on a lens."""
+    disc = cv2.ellipse(
+        np.zeros((96, 96), np.float32), (48, 48), (32, int(rng.integers(24, 33))), 0, 0, 360, 1, -1
+    )
+    shadow = cv2.GaussianBlur(disc, (0, 0), rng.uniform(2, 6)) * rng.uniform(0.08, 0.5)
+    return particles.tinted(shadow, disc, rng.uniform(0.9, 1.1, 3))
 
 
 def _between_the_grains(frame: Frame) -> list[Frame]:
@@ -74,6 +86,12 @@ def training_stock(data: Path, seed: int) -> Stock:
     clutter += [look_alike(real[i], rng) for i in rng.integers(len(real), size=700)]
     clutter += [particles.droplet(rng, 64) for _ in range(450)]
     clutter += [particles.spore(rng, 64) for _ in range(250)]
+    clutter += [_smudge(rng) for _ in range(200)]
+    # Each air sac of a conifer's grain looks like a grain of its own, so these need many lessons.
+    winged = cut_outs(
+        [read_picture(p) for p, taxon in labelled_crops(data / "atlas") if taxon in _CONIFERS]
+    )
+    drawn += winged * 25 + [drawn_grain("pinus", rng, 0.8) for _ in range(120)]
     debris = read_frames(data / "debris/images/train")
     debris += [
         part for frame in read_frames(data / "cedar")[::2] for part in _between_the_grains(frame)
