@@ -157,7 +157,7 @@ def _search(amplitude: Floats, optics: Optics, near_um: float, far_um: float) ->
                     / 2
                 )
         depth, height = _peak(depths[inside], total[inside])
-        if height > 0.85 * _CLEAR * max(tried, 3):
+        if height > _CLEAR * max(0.85 * tried, 1.85):
             break
     if height < _FAINT * tried**0.4:
         raise NoFocusError(

@@ -11,6 +11,7 @@ from edgepollen.errors import SettingError
 from edgepollen.records import Floats
 
 BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
+_CACHED = 32_768  # numbers at a time, so that they stay in the processor's cache
 _MOST_REACH_PX = 640  # light that lands further from its source than this is given up
 
 
@@ -139,7 +140,11 @@ class Wavefront:
     def at(self, distance_um: float) -> tuple[Floats, Floats]:
         """The real and imaginary parts of the light at the sample; 1 and 0 where it is clear."""
         # The hologram is real and the kernel even, so each part is a real transform of its own.
-        parts = cv2.polarToCart(self.spectrum, self._phases * np.float32(-distance_um))
+        parts = np.empty_like(self.spectrum), np.empty_like(self.spectrum)
+        rows = max(_CACHED // self.spectrum.shape[1], 1)
+        for band in (np.s_[top : top + rows] for top in range(0, len(self.spectrum), rows)):
+            angles = self._phases[band] * np.float32(-distance_um)
+            cv2.polarToCart(self.spectrum[band], angles, parts[0][band], parts[1][band])
         parts[0][0, 0] += 1
         real, imaginary = (
             cv2.dft(part, part, cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT, self.height)

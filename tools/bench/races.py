@@ -30,11 +30,13 @@ from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import cut, in_colour
 from edgepollen.vision.namer import PackNamer
 from edgepollen.vision.teaching import example_of, teach
+from edgepollen.web.server import create_app
 
 from ..data.cutouts import cut_out
 from ..data.sets import TEST_FOLDS, labelled_crops
 from ..data.tapes import Rig, simulated_tape
 from .peers import Stacks
+from .season import LAST_DAY, fill_season
 
 _UM_PER_PX = 0.35  # a grain of 95 px is 33 µm
 
@@ -214,3 +216,16 @@ class Races:
                 "classify",
                 cpu_ms(lambda: _python("-m", "edgepollen", "classify", crops, "--taxa", pack), 1),
             )
+
+    def pages(self) -> Iterator[Race]:
+        """The dashboard with 5,000 cycles and 500,000 grains, beside itself with one day."""
+        with tempfile.TemporaryDirectory() as folder:
+            for name, cycles in (("season", 5000), ("day", 24)):
+                fill_season(Path(folder, name), cycles)
+            season, day = (
+                create_app(Path(folder, name)).test_client() for name in ("season", "day")
+            )
+            behind = f"/grains?day={LAST_DAY.date()}&taxon=betula"
+            for page in ("/", "/history", "/review", "/teach", "/grains", behind):
+                long, short = (cpu_ms(partial(client.get, page), 5) for client in (season, day))
+                yield Race(f"{page}, a season", long, "a day", short)

@@ -8,7 +8,7 @@ import click
 
 from edgepollen.cli.output import emit, json_option, say, table
 
-_RACES = ("optical", "hologram", "focus", "teaching")
+_RACES = ("optical", "hologram", "focus", "teaching", "pages")
 _FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
 
 

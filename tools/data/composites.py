@@ -21,7 +21,6 @@ from .cutouts import cut_out
 from .looks import log_uniform, photographed, stain_matrix
 from .sets import TRAINING_FOLDS, Frame, labelled_crops, read_frames, split_for_tuning
 
-
 _CONIFERS = ("Cedrus", "Picea", "Pinus")
 
 
