@@ -147,7 +147,6 @@ class Wavefront:
             cv2.polarToCart(self.spectrum[band], angles, parts[0][band], parts[1][band])
         parts[0][0, 0] += 1
         real, imaginary = (
-            cv2.dft(part, part, cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT, self.height)
-            for part in parts
+            cv2.dft(part, part, cv2.DFT_INVERSE | cv2.DFT_REAL_OUTPUT) for part in parts
         )
         return real[: self.height, : self.width], imaginary[: self.height, : self.width]

@@ -50,12 +50,12 @@ def _soft(distance: Floats, width: float = 0.03) -> Floats:
 
 
 def _winged(rng: Rng) -> tuple[Floats, Floats]:
-    body = np.hypot(_X / 0.78, (_Y + 0.16) / 0.6)
-    sacs = np.hypot((np.abs(_X) - rng.uniform(0.64, 0.74)) / 0.5, (_Y - 0.24) / 0.52)
-    net = np.exp(-np.abs(mottle(rng, _SIDE, _SIDE, 4)) * 3)
-    density = _soft(1 - body) * (0.55 + 0.6 * _soft(body - 0.9, 0.08))
-    density += _soft(1 - sacs) * (0.35 + 0.6 * net + 0.4 * _soft(sacs - 0.92, 0.08))
-    return density, _soft(1 - np.minimum(body, sacs))
+    """A broad body, with two netted air sacs under it."""
+    body = np.hypot(_X / 0.98, (_Y + 0.05) / 0.7)
+    sacs = np.hypot((np.abs(_X) - rng.uniform(0.5, 0.58)) / 0.56, (_Y - 0.24) / 0.56)
+    whole, net = np.minimum(body, sacs), np.exp(-np.abs(mottle(rng, _SIDE, _SIDE, 4)) * 3)
+    density = 0.65 + _soft(1 - sacs, 0.3) * 0.55 * net + 0.6 * _soft(whole - 0.92, 0.08)
+    return density * _soft(1 - whole), _soft(1 - whole)
 
 
 def _rounded(form: Form, rng: Rng) -> tuple[Floats, Floats]:

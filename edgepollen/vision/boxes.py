@@ -51,6 +51,14 @@ def distinct(grains: Grains, *, nested: bool = True) -> Grains:
     return grains[np.array(kept, bool)]
 
 
+def without_parts(grains: Grains, sure_score: float) -> Grains:
+    """Without what lies mostly inside a much larger, sure grain: a pine's air sacs, for one."""
+    i, j, shared, _ = overlaps(grains.boxes, grains.boxes)
+    area = areas(grains.boxes)
+    part = (grains.scores[i] >= sure_score) & (area[j] < 0.6 * area[i]) & (shared > 0.6 * area[j])
+    return grains[~np.isin(np.arange(len(grains)), j[part])]
+
+
 def spans(length: int, most: int, overlap: int) -> Iterator[tuple[int, int, float, float]]:
     """Cover a length with equal pieces: start, end, and between which centres a piece answers.
 

@@ -14,7 +14,7 @@ import numpy as np
 from edgepollen.errors import ModelError
 from edgepollen.records import Floats, Grains, Mode, Picture, column
 
-from .boxes import distinct, spans
+from .boxes import distinct, spans, without_parts
 from .crops import in_colour, in_context, resized
 from .network import Network, shipped
 
@@ -22,7 +22,8 @@ _TILE_PX = 768  # at most: it bounds the memory that LiteRT takes
 _SMALLEST_PX = 15
 WORTH_JUDGING = 0.04
 # Of the judge's log odds, the YOLOv8's, being cut by the frame, and 1. From the tuning frames.
-_WEIGHTS = (0.8, 0.6, -0.7, -0.7)
+_WEIGHTS = (0.8, 0.6, -0.7, -0.45)
+_SURE = 0.7
 _STEP = 4  # from one scale to the next
 _LARGEST_UM = 250.0  # pumpkin and fir
 
@@ -90,7 +91,7 @@ class Detector:
         own = np.log(proposed.scores / (1 - proposed.scores + 1e-6))
         cut = ((proposed.boxes[:, :2] < 0) | (proposed.boxes[:, 2:] > picture.shape[1::-1])).any(1)
         log_odds = np.c_[pollen - other, own, cut, np.ones(len(own))] @ _WEIGHTS
-        grains = replace(proposed, scores=1 / (1 + np.exp(-log_odds)))
+        grains = without_parts(replace(proposed, scores=1 / (1 + np.exp(-log_odds))), _SURE)
         return distinct(
             grains[grains.scores >= (self.about.min_score if min_score is None else min_score)]
         )

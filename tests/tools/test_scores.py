@@ -28,7 +28,7 @@ def test_map50_is_that_of_pycocotools(rng):
     for number in range(8):
         corners = rng.uniform(10, 300, (12, 2))
         boxes = np.c_[corners, corners + rng.uniform(20, 60, (12, 2))]
-        ours = np.r_[boxes[2:], boxes[:5]] + rng.normal(0, 4, (15, 4))
+        ours = np.r_[boxes[2:], boxes[:5]] + rng.normal(0, 6, (15, 4))
         frames.append(Frame(np.zeros((400, 400)), boxes, np.zeros(12)))
         found.append(Grains(ours, np.sort(rng.random(15))[::-1]))
         for listed, rows, scores in (
