@@ -35,7 +35,7 @@ def demo_settings(mode: Mode, folder: Path, mqtt: MqttSettings) -> Settings:
         else OpticsSettings(mode, wavelength_nm=450, pixel_um=1.4)
     )
     return Settings(
-        StationSettings("demo", folder, "UTC"),
+        StationSettings("demo", folder, "UTC", min_coverage=0.5),  # its day straddles midnight
         CameraSettings("simulated"),
         optics,
         SamplerSettings(3.0, share_in_view=1.0),

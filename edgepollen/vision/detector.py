@@ -147,7 +147,9 @@ class Detector:
     def _look(self, tile: Picture, min_score: float) -> Grains:
         """One call of the network: every box that it proposes, several to a grain."""
         height, width = tile.shape[:2]
-        tile = cv2.copyMakeBorder(tile, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
+        # Ours learned that black is beyond the frame; to another model it would be a thing.
+        beyond = cv2.BORDER_CONSTANT if self.about.uncut_boxes else cv2.BORDER_REPLICATE
+        tile = cv2.copyMakeBorder(tile, 0, -height % 32, 0, -width % 32, beyond)
         outputs = self.network(in_colour(tile))  # class logits and box sides, for each stride
         chance = np.clip(min_score, 1e-3, 1 - 1e-6)
         boxes, logits = [], []

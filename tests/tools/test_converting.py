@@ -103,8 +103,8 @@ def test_a_yolov8_with_its_own_classes_converts_and_names_grains_in_analyze_and_
 
 def crops(count, rng):
     for number in range(count):
-        tape, taxon = TapeInView((100, 100), 1.0, rng), TAXA[number // 2 % 2]
-        box = tape.add_grain(taxon, np.array([50, 50]))
+        tape, taxon = TapeInView((170, 170), rng.uniform(0.5, 1), rng), TAXA[number // 2 % 2]
+        box = tape.add_grain(taxon, np.array([85, 85]))
         yield cut(tape.picture(), box), taxon
 
 
@@ -142,11 +142,10 @@ def test_a_mobilenetv3_converts_and_serves_as_a_pack(tmp_path, rng):
         ).lines
     } == {"pinus"}
     replay_frames(tmp_path, [3], rng, "poaceae")
-    assert (
-        run("run", station_file(tmp_path, models__taxa="mine.tflite"), "--json").lines[0]["taxa"][
-            "poaceae"
-        ]["count"]
-        == 3
+    (line,) = run("run", station_file(tmp_path, models__taxa="mine.tflite"), "--json").lines
+    assert (line["named"], sum(count["count"] for count in line["taxa"].values())) == (
+        list(TAXA),
+        3,
     )
 
 

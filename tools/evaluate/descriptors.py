@@ -13,7 +13,9 @@ _SIDE = 128
 
 def _mask(square: Picture) -> Floats:
     """The largest thing that differs from the ground, holes filled."""
-    unlike = filters.gaussian(np.linalg.norm(square - np.array(ground_colour(square)), axis=2), 2)
+    unlike = filters.gaussian(
+        np.linalg.norm(square - np.array(ground_colour(square)[:3]), axis=2), 2
+    )
     parts = measure.label(ndimage.binary_fill_holes(unlike > filters.threshold_otsu(unlike) * 0.7))
     if parts.max() == 0:
         return np.ones(parts.shape, bool)
