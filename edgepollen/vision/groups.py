@@ -6,7 +6,7 @@ from edgepollen.records import Floats
 
 from .head import unit
 
-_ALIKE = 0.62  # mean cosine between two groups' grains at which they are still joined
+_ALIKE = 0.35  # mean cosine between two groups' grains at which they are still joined
 _SIZE_WEIGHT = 0.8  # taken off the cosine for each unit of difference in log size
 
 

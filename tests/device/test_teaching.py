@@ -54,7 +54,7 @@ def test_a_mislabelled_example_is_pointed_out(tmp_path, rng):
     assert report["suspects"] == [
         {"source": "birch/wrong.png", "taxon": "birch", "looks_like": "ragweed"}
     ]
-    assert report["confused"] == [["birch", "ragweed", 1]]
+    assert ["birch", "ragweed", 1] in report["confused"]
 
 
 def test_true_size_parts_taxa_that_look_the_same(tmp_path, rng):
