@@ -7,14 +7,23 @@ from edgepollen.counting.arrivals import Sight, shifted
 from edgepollen.errors import CycleError
 from edgepollen.records import Floats
 
-OVERLOADED = 0.4  # covered share of the view, at which too many grains hide each other
+_OVERLOADED = 0.4  # covered share of the view, at which too many grains hide each other
 _BLURRED_UM = 5.0  # standard deviation of the sharpest edges; birch is 22 µm across
 
 
-def covered(sight: Sight, *, fringes: bool = False) -> float:
-    """The share of the view that holds something. Fringes are not things, and are fainter."""
-    sample = np.abs(sight.relative[::2, ::2])
-    return float((sample > (300 if fringes else 150)).mean())
+def _share_over(sight: Sight, thousandths: int) -> float:
+    return float((np.abs(sight.relative[::2, ::2]) > thousandths).mean())
+
+
+def covered(sight: Sight, *, fringes: bool) -> float:
+    """The share of the view that holds something. Faint fringes disturb the next grains too."""
+    return _share_over(sight, 90 if fringes else 150)
+
+
+def check_load(sight: Sight, *, fringes: bool) -> None:
+    """Only things hide grains altogether, and they are darker than fringes."""
+    if _share_over(sight, 300 if fringes else 150) > _OVERLOADED:
+        raise CycleError("overloaded", "grains hide each other on the tape; sample for less time")
 
 
 def check_light(sight: Sight) -> None:

@@ -96,10 +96,7 @@ class Eye:
             before = Memory(Sight(self.lens.view(*before, view.surface).picture, sight.zoom))
         if before.shape[:2] != sight.small.shape[:2]:
             raise CycleError("bad_frame", "the picture has another size than the one before")
-        if after.covered > checks.OVERLOADED:
-            raise CycleError(
-                "overloaded", "grains hide each other on the tape; sample for less time"
-            )
+        checks.check_load(sight, fringes=bool(self.lens))
         shift = drift(before.coarse, sight.coarse)
         checks.check_unchanged(before.coarse, sight.coarse, shift, same_place=same_place)
         if not self.lens and view.um_per_px:

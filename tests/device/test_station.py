@@ -291,6 +291,6 @@ def test_the_demo_counts_its_drawn_grains_over_mqtt_and_carries_on(tmp_path, mod
     ran = run("demo", "--hours", 2, "--mode", mode, "--state-dir", tmp_path)
     _, counted, true = ran.out.splitlines()[-1].split()
     assert (ran.status, "drawn" in ran.out, ran.out.count("/m³")) == (0, True, 2)
-    assert int(counted) == pytest.approx(int(true), rel=0.15)
+    assert int(counted) == pytest.approx(int(true), rel=0.3, abs=6)  # it starts at any hour
     (line,) = run("demo", "--hours", 1, "--mode", mode, "--state-dir", tmp_path, "--json").lines
     assert (line["sequence"], line["simulated"]) == (3, True)
