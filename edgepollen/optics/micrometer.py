@@ -6,6 +6,8 @@ import numpy as np
 from edgepollen.errors import PictureError
 from edgepollen.records import Floats, Picture
 
+from .samples import in_grey
+
 
 def _profile(x: Floats, y: Floats, ink: Floats, angle: float) -> Floats:
     """The ink, summed along lines that lie across this direction."""
@@ -15,7 +17,7 @@ def _profile(x: Floats, y: Floats, ink: Floats, angle: float) -> Floats:
 
 def line_spacing_px(picture: Picture) -> tuple[float, int]:
     """The distance between neighbouring lines, and over how many lines it was measured."""
-    grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    grey = in_grey(picture)
     ground = cv2.medianBlur(cv2.resize(grey, (96, 96), interpolation=cv2.INTER_AREA), 15)
     ink = cv2.absdiff(grey, cv2.resize(ground, grey.shape[::-1]))
     y, x = np.nonzero(ink > max(cv2.threshold(ink, 0, 255, cv2.THRESH_OTSU)[0], 10))

@@ -29,6 +29,11 @@ def as_bytes(samples: NDArray[Any], white: float | None = None) -> Picture:
     return cv2.convertScaleAbs(usable, alpha=255 / (white or white_level(samples)))
 
 
+def in_grey(picture: Picture) -> Picture:
+    """One channel, whatever came in."""
+    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+
+
 def opaque(samples: NDArray[Any]) -> NDArray[Any]:
     """Without its alpha channel. What is wholly transparent turns black, like a field stop."""
     if samples.ndim == 2 or samples.shape[2] == 3:

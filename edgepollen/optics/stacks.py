@@ -9,6 +9,8 @@ import numpy as np
 from edgepollen.errors import PictureError
 from edgepollen.records import Floats, Picture
 
+from .samples import in_grey
+
 _CELL = 8  # px: sharpness is kept for each cell of each plane
 
 
@@ -40,7 +42,7 @@ def fuse(planes: Iterable[Picture]) -> Fused:
     for number, plane in enumerate(planes, 1):
         if sharpness and plane.shape != fused.shape:
             raise PictureError(f"plane {number} of the stack has another size than the first")
-        grey = plane if plane.ndim == 2 else cv2.cvtColor(plane, cv2.COLOR_RGB2GRAY)
+        grey = in_grey(plane)
         detail = cv2.Laplacian(cv2.GaussianBlur(grey, (0, 0), 1.0), cv2.CV_32F, ksize=3)
         cells = [max(n // _CELL, 1) for n in grey.shape[::-1]]
         energy, coarse = (

@@ -5,13 +5,15 @@ import numpy as np
 
 from edgepollen.records import Floats, Picture
 
+from .samples import in_grey
+
 _LEAST_OVERLAP = 0.04  # of a picture's side
 _MOST_ASIDE = 0.08  # of a picture's side, across the way
 
 
 def texture(picture: Picture) -> Floats:
     """A small picture without its shading, which stays put while the stage moves."""
-    grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    grey = in_grey(picture)
     zoom = min(512 / max(grey.shape), 1)
     small = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA).astype(
         np.float32

@@ -48,11 +48,6 @@ def in_colour(picture: Picture) -> Picture:
     return cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if picture.ndim == 2 else picture
 
 
-def in_grey(picture: Picture) -> Picture:
-    """One channel, whatever came in."""
-    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-
-
 def ground_colour(crop: Picture) -> list[float]:
     """The colour around the grain, from the crop's four corners."""
     n = max(min(crop.shape[:2]) // 12, 1)

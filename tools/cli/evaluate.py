@@ -13,9 +13,9 @@ from edgepollen.optics.autofocus import NoFocusError
 from edgepollen.optics.hologram import HologramLens
 from edgepollen.optics.pictures import read_picture, read_samples
 from edgepollen.optics.propagation import Optics
+from edgepollen.optics.samples import in_grey
 from edgepollen.records import View
 from edgepollen.vision.analyzer import Analyzer
-from edgepollen.vision.crops import in_grey
 from edgepollen.vision.namer import load_namer
 
 from ..data.cutouts import cut_out, regrounded

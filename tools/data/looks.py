@@ -5,8 +5,9 @@ import functools
 import cv2
 import numpy as np
 
+from edgepollen.optics.samples import in_grey
 from edgepollen.records import Floats, Picture
-from edgepollen.vision.crops import ground_colour, in_colour, in_grey, resized
+from edgepollen.vision.crops import ground_colour, in_colour, resized
 
 Rng = np.random.Generator
 

@@ -9,12 +9,13 @@ from tqdm import trange
 
 from edgepollen.optics.hologram import CLEAR, HologramLens
 from edgepollen.optics.pictures import read_picture
+from edgepollen.optics.samples import in_grey
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation.grains import FORMS, drawn_grain
 from edgepollen.simulation.hologram import Lamp
 from edgepollen.simulation.particles import Rng, Sprite
 from edgepollen.vision.backbone import square_for
-from edgepollen.vision.crops import cut, in_colour, in_grey, resized, turned
+from edgepollen.vision.crops import cut, in_colour, resized, turned
 
 from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..data.composites import cut_outs, flipped, framed, window_of

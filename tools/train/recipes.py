@@ -10,10 +10,11 @@ import torch
 from edgepollen.optics.hologram import HologramLens
 from edgepollen.optics.pictures import read_picture
 from edgepollen.optics.propagation import Optics
+from edgepollen.optics.samples import in_grey
 from edgepollen.records import Mode, Picture, Taxon
 from edgepollen.simulation.tape import TapeInView
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.crops import cut, in_colour, in_grey
+from edgepollen.vision.crops import cut, in_colour
 from edgepollen.vision.detector import Detector
 from edgepollen.vision.head import calibrated, fit_head
 from edgepollen.vision.namer import PackNamer
