@@ -26,21 +26,21 @@ __all__ = [
 if TYPE_CHECKING:
     from .errors import EdgepollenError
     from .optics.hologram import HologramLens
-    from .optics.pictures import read_picture, read_samples
     from .optics.propagation import Optics
+    from .pictures.files import read_picture, read_samples
     from .records import Filter, Grains
-    from .vision.analyzer import Analyzer
-    from .vision.namer import Name, load_namer
+    from .taxa.namer import Name, load_namer
     from .vision.shape import Shape, with_shapes
+    from .workflows.analyzer import Analyzer
 
 _HOMES = (
     "errors",
     "records",
-    "optics.pictures",
+    "pictures.files",
     "optics.hologram",
     "vision.shape",
-    "vision.namer",
-    "vision.analyzer",
+    "taxa.namer",
+    "workflows.analyzer",
 )
 
 

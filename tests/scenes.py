@@ -15,7 +15,7 @@ import numpy as np
 
 from edgepollen.config import load_settings
 from edgepollen.counting.concentration import with_counts
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 from edgepollen.records import Measurement
 from edgepollen.simulation.instrument import SimulatedBoard, Simulator
 from edgepollen.simulation.tape import TapeInView

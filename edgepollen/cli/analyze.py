@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from edgepollen.records import Grains, View
-from edgepollen.vision.files import Finding
 from edgepollen.vision.shape import Shape, with_shapes
+from edgepollen.workflows.findings import Finding
 
 from . import options as shared
 from .batch import Batch

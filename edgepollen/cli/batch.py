@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.records import Filter
-from edgepollen.vision.analyzer import Analyzer
-from edgepollen.vision.files import Finding, Keep, analyzed, own_crops
+from edgepollen.workflows.analyzer import Analyzer
+from edgepollen.workflows.findings import Finding, Keep, analyzed, own_crops
 
 from .options import optics_from
 from .output import Failures, with_progress

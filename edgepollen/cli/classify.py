@@ -7,8 +7,8 @@ import click
 import numpy as np
 
 from edgepollen.errors import PictureError
-from edgepollen.optics.pictures import find_pictures
-from edgepollen.vision.namer import load_namer
+from edgepollen.pictures.files import find_pictures
+from edgepollen.taxa.namer import load_namer
 
 from . import options as shared
 from .output import Failures, emit, json_option, say, with_progress

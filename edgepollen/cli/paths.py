@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgepollen.optics.pictures import find_pictures
+from edgepollen.pictures.files import find_pictures
 
 WRITTEN = (".marked.jpg", ".fused.png", ".amplitude.png", ".phase.png", ".grains.png")
 

@@ -7,7 +7,7 @@ import click
 
 from edgepollen.errors import PictureError
 from edgepollen.optics.hologram import hologram_lens
-from edgepollen.optics.pictures import read_samples
+from edgepollen.pictures.files import read_samples
 
 from . import options as shared
 from .output import Failures, emit, json_option, say, with_progress

@@ -14,14 +14,14 @@ import numpy as np
 from edgepollen import __version__
 from edgepollen.errors import SettingError
 from edgepollen.optics.hologram import HologramLens, painted, phase_of
-from edgepollen.optics.pictures import find_pictures, read_samples, write_picture
-from edgepollen.optics.samples import in_colour
 from edgepollen.optics.twin import without_twin
+from edgepollen.pictures.files import find_pictures, read_samples, write_picture
+from edgepollen.pictures.pixels import in_colour
 from edgepollen.records import Picture, View
 from edgepollen.storage.database import Database
 from edgepollen.storage.gallery import Gallery, Plate
 from edgepollen.storage.logbook import Logbook, Site
-from edgepollen.vision.files import Finding
+from edgepollen.workflows.findings import Finding
 
 from .paths import output_names
 

@@ -6,7 +6,7 @@ import click
 
 from edgepollen.errors import PictureError
 from edgepollen.optics.micrometer import line_spacing_px
-from edgepollen.optics.pictures import find_pictures, read_picture
+from edgepollen.pictures.files import find_pictures, read_picture
 
 from .options import POSITIVE, paths_argument
 from .output import Failures, emit, json_option, say

@@ -7,7 +7,7 @@ import numpy as np
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import PictureError
 from edgepollen.optics.hologram import hologram_lens
-from edgepollen.optics.pictures import read_picture, read_samples
+from edgepollen.pictures.files import read_picture, read_samples
 from edgepollen.records import Picture
 from edgepollen.vision.crops import cut
 from edgepollen.vision.detector import Detector

@@ -11,14 +11,14 @@ import click
 import numpy as np
 
 from edgepollen.errors import ModelError, PictureError, SettingError
-from edgepollen.optics.pictures import find_pictures, read_samples
+from edgepollen.pictures.files import find_pictures, read_samples
 from edgepollen.records import Grains, Taxon
+from edgepollen.taxa.descriptions import plain_taxon, read_taxa, same_name
+from edgepollen.taxa.namer import pack_path
+from edgepollen.taxa.pack import Example, load_pack, save_pack
+from edgepollen.taxa.reference import DUST_SCORE, without_strays
 from edgepollen.vision import teaching
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.namer import pack_path
-from edgepollen.vision.pack import Example, load_pack, save_pack
-from edgepollen.vision.reference import DUST_SCORE, without_strays
-from edgepollen.vision.taxa import plain_taxon, read_taxa, same_name
 
 from . import options as shared
 from .batch import Batch

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from edgepollen.optics.pictures import decoded, encoded
-from edgepollen.optics.samples import in_grey, resized
+from edgepollen.pictures.files import decoded, encoded
+from edgepollen.pictures.pixels import in_grey, resized
 from edgepollen.records import Floats, Grains, Picture
 from edgepollen.vision.boxes import distinct, overlaps
 from edgepollen.vision.detector import Detector
@@ -182,7 +182,7 @@ def _lay_there(
     margin, low = max(side / 2, 16), detector.about.min_score / 2
     rows, first = before.rows(int(earlier[1] - margin), int(earlier[3] + margin))
     window, left, top = _around(rows, earlier - (0, first, 0, first), margin)
-    found = detector.judged(window, detector.proposals(window, low), low).moved(left, top + first)
+    found = detector.verified(window, detector.proposals(window, low), low).moved(left, top + first)
     return bool((overlaps(earlier[None], found.boxes)[3] > 0.45).any())
 
 
@@ -197,7 +197,7 @@ def new_grains(
             detector.proposals(after.small[top:bottom, left:right], min_score).moved(left, top)
         )
     found = distinct(
-        detector.judged(after.picture, after.enlarged(Grains.joined(parts)), min_score)
+        detector.verified(after.picture, after.enlarged(Grains.joined(parts)), min_score)
     )
     offsets = [shift * size, np.zeros(2)] if shift.any() else [np.zeros(2)]
     origins = found.centres / after.scale[:2] - offsets[0]

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import PictureError, SettingError
+from edgepollen.pictures.files import read_samples
 from edgepollen.records import Floats, Picture, Surface, View
 
 from .autofocus import autofocus, checked_range
-from .pictures import read_samples
 from .propagation import BAYER_PATTERNS, Optics, Wavefront, forget_phases
 from .sensor import sensor_amplitude
 

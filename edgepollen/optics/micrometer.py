@@ -4,9 +4,8 @@ import cv2
 import numpy as np
 
 from edgepollen.errors import PictureError
+from edgepollen.pictures.pixels import in_grey
 from edgepollen.records import Floats, Picture
-
-from .samples import in_grey
 
 
 def _profile(x: Floats, y: Floats, ink: Floats, angle: float) -> Floats:

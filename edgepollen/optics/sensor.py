@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgepollen.errors import PictureError
+from edgepollen.pictures.pixels import white_level
 from edgepollen.records import Floats
-
-from .samples import white_level
 
 _LIT = 0.12  # of the brightest Bayer plane's signal: a dimmer plane adds more noise than detail
 _FLAT_PX = 96  # shading is smoother than this, and a grain's shadow is smaller

@@ -7,9 +7,8 @@ import cv2
 import numpy as np
 
 from edgepollen.errors import PictureError
+from edgepollen.pictures.pixels import in_grey
 from edgepollen.records import Floats, Picture
-
-from .samples import in_grey
 
 _CELL = 8  # px: sharpness is kept for each cell of each plane
 

@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
+from edgepollen.pictures.pixels import in_grey, reduced
 from edgepollen.records import Floats, Picture
-
-from .samples import in_grey, reduced
 
 _LEAST_OVERLAP = 0.04  # of a picture's side
 _MOST_ASIDE = 0.08  # of a picture's side, across the way

@@ -5,7 +5,7 @@ import numpy as np
 
 from edgepollen.counting.arrivals import Sight, shifted
 from edgepollen.errors import CycleError
-from edgepollen.optics.samples import zoomed
+from edgepollen.pictures.pixels import zoomed
 from edgepollen.records import Floats
 
 _OVERLOADED = 0.4  # covered share of the view, at which too many grains hide each other
@@ -46,7 +46,7 @@ def check_sharpness(sight: Sight, um_per_px: float) -> None:
     for picture in (sight.coarse, cv2.GaussianBlur(sight.coarse, (0, 0), 2.0)):
         slope = cv2.magnitude(cv2.Sobel(picture, -1, 1, 0), cv2.Sobel(picture, -1, 0, 1))
         slopes.append(float(slope[4:-4, 4:-4].max()) / 8)
-    if slopes[1] > 0.008:  # there is something to judge by
+    if slopes[1] > 0.008:  # there is something to verifier by
         ratio = max(slopes[0] / slopes[1], 1.001)
         blur_px = np.sqrt(max(4 / (ratio**2 - 1) - 2.0, 0))  # less what sampling adds
         if blur_px * step_um > _BLURRED_UM:

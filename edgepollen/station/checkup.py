@@ -10,8 +10,8 @@ from edgepollen.config import Settings
 from edgepollen.errors import CycleError, EdgepollenError, InstrumentError, PictureError
 from edgepollen.instrument.parts import Exposure, Instrument, running
 from edgepollen.mqtt.link import Link, topic
-from edgepollen.optics.pictures import find_pictures, read_samples
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.pictures.files import find_pictures, read_samples
+from edgepollen.workflows.analyzer import Analyzer
 
 from .checks import check_sharpness
 from .eye import Eye, Look

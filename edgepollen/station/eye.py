@@ -13,10 +13,10 @@ from edgepollen.instrument.parts import Exposure
 from edgepollen.optics.autofocus import NoFocusError
 from edgepollen.optics.hologram import hologram_lens
 from edgepollen.optics.propagation import Optics
-from edgepollen.optics.samples import as_bytes
 from edgepollen.optics.sensor import BlackFrameError, SaturatedFrameError
+from edgepollen.pictures.pixels import as_bytes
 from edgepollen.records import Floats, Grains, Picture, Surface, View
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.workflows.analyzer import Analyzer
 
 from . import checks
 
@@ -57,7 +57,7 @@ class Eye:
     def _make_room(self, picture: Picture) -> None:
         """A Zero 2 W is short of memory, so beside a large picture no idle model stays loaded."""
         if math.prod(picture.shape[:2]) > _LARGE_PIXELS:
-            self.analyzer.rest()
+            self.analyzer.unload()
 
     def _develop(
         self, capture: Callable[[], Exposure]

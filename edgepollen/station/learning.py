@@ -10,10 +10,10 @@ from edgepollen.storage.corrections import Corrections
 from edgepollen.storage.database import Database
 from edgepollen.storage.gallery import Gallery
 from edgepollen.storage.logbook import Logbook
+from edgepollen.taxa.namer import is_classifier, pack_path
+from edgepollen.taxa.pack import Example, load_pack, save_pack
+from edgepollen.taxa.teaching import FEWEST_EXAMPLES, REVIEWED, Report, teach
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.namer import is_classifier, pack_path
-from edgepollen.vision.pack import Example, load_pack, save_pack
-from edgepollen.vision.teaching import FEWEST_EXAMPLES, REVIEWED, Report, teach
 
 from .upkeep import Taught
 

@@ -17,7 +17,7 @@ from edgepollen.storage.database import DamagedError, Database
 from edgepollen.storage.gallery import Gallery, Plate, with_jpeg_crops
 from edgepollen.storage.logbook import Logbook
 from edgepollen.storage.recovery import recover
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.workflows.analyzer import Analyzer
 
 from .eye import Look
 

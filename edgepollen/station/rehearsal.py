@@ -17,12 +17,12 @@ from edgepollen.instrument.parts import Exposure
 from edgepollen.records import Mode
 from edgepollen.simulation.air import TAXA
 from edgepollen.simulation.tape import TapeInView
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.taxa.descriptions import plain_taxon
+from edgepollen.taxa.pack import Example, save_pack
+from edgepollen.taxa.reference import DUST_SCORE, without_strays
+from edgepollen.taxa.teaching import Report, example_of, teach
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.pack import Example, save_pack
-from edgepollen.vision.reference import DUST_SCORE, without_strays
-from edgepollen.vision.taxa import plain_taxon
-from edgepollen.vision.teaching import Report, example_of, teach
+from edgepollen.workflows.analyzer import Analyzer
 
 from .eye import Eye
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from edgepollen.config import Settings
 from edgepollen.errors import CycleError, SettingError
 from edgepollen.instrument.parts import Exposure
-from edgepollen.optics.pictures import find_pictures, read_samples
+from edgepollen.pictures.files import find_pictures, read_samples
 from edgepollen.storage.logbook import Logbook
 
 from .eye import Eye, Look

@@ -19,9 +19,9 @@ from edgepollen.mqtt.courier import Courier
 from edgepollen.records import Health, Measurement, Surface
 from edgepollen.storage.logbook import Site
 from edgepollen.storage.recovery import open_or_recover
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.taxa.reference import without_strays
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.reference import without_strays
+from edgepollen.workflows.analyzer import Analyzer
 
 from .cycle import Cycle
 from .eye import Eye

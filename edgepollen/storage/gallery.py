@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgepollen.optics.pictures import encoded
-from edgepollen.optics.samples import reduced
+from edgepollen.pictures.files import encoded
+from edgepollen.pictures.pixels import reduced
 from edgepollen.records import Grains, Picture, View, column
 
 from .database import Database

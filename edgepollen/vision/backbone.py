@@ -9,8 +9,8 @@ from edgepollen.errors import ModelError
 from edgepollen.records import Floats, Mode, Picture
 
 from .crops import sharpened, squared, turned
-from .head import unit
 from .network import Network, shipped
+from .vectors import unit
 
 _VIEWS = (0, 5, 3, 6, 1, 4, 2, 7)  # the most different first
 
@@ -39,7 +39,7 @@ class Backbone:
             return np.zeros((0, len(self.origin)), np.float32)
         return unit(self.network.rows(turned(square, view) for square in squares))
 
-    def look(self, crops: Sequence[Picture], number: int) -> Floats:
+    def embed_crops(self, crops: Sequence[Picture], number: int) -> Floats:
         """Embed crops in one of eight ways. Look 0 is a glance: smaller, and so faster."""
         side = self.network.side if number else self.network.about.glance_px or self.network.side
         return self.embed([square_for(self.mode, crop, side) for crop in crops], _VIEWS[number])

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edgepollen.optics.samples import in_colour, resized, zoomed
+from edgepollen.pictures.pixels import in_colour, resized, zoomed
 from edgepollen.records import Floats, Picture
 
 MARGIN = 0.08  # of the box's side, on each side: what the reference crops leave around a grain

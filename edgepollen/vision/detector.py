@@ -1,7 +1,7 @@
 """Find grains with a YOLOv8: on a reduced picture, in tiles, at as many scales as are needed.
 
 The shipped YOLOv8 is narrow, and sees a grain as some twenty pixels. So it only proposes; a small
-classifier, the judge, then tells pollen from dust on each proposal at full resolution.
+classifier, the verifier, then tells pollen from dust on each proposal at full resolution.
 """
 
 import itertools
@@ -12,28 +12,23 @@ import cv2
 import numpy as np
 
 from edgepollen.errors import ModelError
-from edgepollen.optics.samples import in_colour, resized
+from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import Floats, Grains, Mode, Picture, column
 
 from .boxes import distinct, spans, without_parts
 from .crops import in_context
 from .network import Network, shipped
-from .occupied import Sheet, occupied
+from .occupied import Mosaic, occupied
+from .vectors import softmax
 
 _LARGE_PIXELS = 600_000  # of a picture whose empty parts are worth leaving out
 _SMALLEST_PX = 15
-WORTH_JUDGING = 0.04
-# Of the judge's log odds, the YOLOv8's, being cut by the frame, and 1. From the tuning frames.
+MIN_PROPOSAL_SCORE = 0.04
+# Of the verifier's log odds, the YOLOv8's, being cut by the frame, and 1. From the tuning frames.
 _WEIGHTS = (0.8, 0.6, -0.7, -0.45)
 _SURE = 0.7
 _STEP = 4  # from one scale to the next
 _LARGEST_UM = 250.0  # pumpkin and fir
-
-
-def softmax(logits: Floats) -> Floats:
-    """Along the last axis."""
-    raised = np.exp(logits - logits.max(-1, keepdims=True, initial=-np.inf))
-    return np.asarray(raised / raised.sum(-1, keepdims=True))
 
 
 class Detector:
@@ -47,17 +42,17 @@ class Detector:
                 raise ModelError(f"{path}: made for {model.about.mode} mode, not for {mode} mode")
         self.network, self.about = model, model.about
         self.tile_px = 768  # at most: LiteRT takes some 35 bytes for each pixel of a tile
-        self.judge = (
-            Network(model.path.with_name(self.about.judge), "classifier")
-            if self.about.judge
+        self.verifier = (
+            Network(model.path.with_name(self.about.verifier), "classifier")
+            if self.about.verifier
             else None
         )
-        self.id = self.network.id[:6] + self.judge.id[:6] if self.judge else self.network.id
+        self.id = self.network.id[:6] + self.verifier.id[:6] if self.verifier else self.network.id
 
     def self_test(self) -> None:
         """A detector that is ruined, or that this runtime gets wrong, would report clean air."""
         known = self.network.known_picture()
-        if known is None or not len(self.judged(known, self.proposals(known))):
+        if known is None or not len(self.verified(known, self.proposals(known))):
             raise ModelError(
                 f"{self.network.path}: failed its self-test, by missing a known grain; convert or"
                 " install it again"
@@ -79,16 +74,18 @@ class Detector:
         largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
         found = self.proposals(resized(picture, *shown.tolist()), min_score, largest_px)
         found = replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32))
-        if self.judge and not um_per_px:  # with no size to go by, specks this small cannot be told
+        if self.verifier and not um_per_px:
             found = found[found.sides.max(1, initial=0) >= _SMALLEST_PX]
-        return self.judged(picture, found, min_score)
+        return self.verified(picture, found, min_score)
 
-    def judged(self, picture: Picture, proposed: Grains, min_score: float | None = None) -> Grains:
+    def verified(
+        self, picture: Picture, proposed: Grains, min_score: float | None = None
+    ) -> Grains:
         """The proposals that stand a closer look, with their final scores."""
-        if not self.judge or not len(proposed):
+        if not self.verifier or not len(proposed):
             return proposed
-        other, pollen = self.judge.rows(
-            in_context(picture, box, self.judge.side) for box in proposed.boxes
+        other, pollen = self.verifier.rows(
+            in_context(picture, box, self.verifier.side) for box in proposed.boxes
         ).T
         own = np.log(proposed.scores / (1 - proposed.scores + 1e-6))
         cut = ((proposed.boxes[:, :2] < 0) | (proposed.boxes[:, 2:] > picture.shape[1::-1])).any(1)
@@ -103,8 +100,8 @@ class Detector:
     ) -> Grains:
         """What the YOLOv8 finds in a picture that is already scaled by `zoom`."""
         min_score = (
-            WORTH_JUDGING
-            if self.judge
+            MIN_PROPOSAL_SCORE
+            if self.verifier
             else self.about.min_score
             if min_score is None
             else min_score
@@ -118,9 +115,9 @@ class Detector:
             )
         levels: list[Grains] = []
         for depth, shown in reversed(list(enumerate(pyramid))):
-            sheet = self._sheet(picture, pyramid[1], levels) if levels and not depth else None
-            found = self._tiled(sheet.picture if sheet else shown, min_score)
-            found = sheet.in_frame(found, size) if sheet else found
+            mosaic = self._mosaic(picture, pyramid[1], levels) if levels and not depth else None
+            found = self._tiled(mosaic.picture if mosaic else shown, min_score)
+            found = mosaic.in_frame(found, size) if mosaic else found
             longer = found.sides.max(1, initial=0)
             smallest = self.about.largest_px * 0.7 / _STEP if depth else 0
             found = found[
@@ -128,16 +125,16 @@ class Detector:
             ]
             zoom = np.tile(size / shown.shape[1::-1], 2).astype(np.float32)
             levels.append(replace(found, boxes=found.boxes * zoom))
-        grains = distinct(Grains.joined(levels), nested=not self.judge)
+        grains = distinct(Grains.joined(levels), nested=not self.verifier)
         return grains[self._centre_inside(grains, size)]
 
-    def _sheet(self, picture: Picture, small: Picture, large: list[Grains]) -> Sheet | None:
+    def _mosaic(self, picture: Picture, small: Picture, large: list[Grains]) -> Mosaic | None:
         """The parts of a large picture that still need the closest look. A hologram has no empty
         parts, and a user's model has not learned the black between them."""
         size, found = np.array(picture.shape[1::-1]), Grains.joined(large)
-        if size.prod() < _LARGE_PIXELS or self.about.mode != "optical" or not self.judge:
+        if size.prod() < _LARGE_PIXELS or self.about.mode != "optical" or not self.verifier:
             return None
-        return Sheet.of(
+        return Mosaic.of(
             picture, occupied(small, size, distinct(found[found.scores >= _SURE]).boxes)
         )
 
@@ -154,12 +151,12 @@ class Detector:
         tiles = itertools.product(*(list(spans(n, most, overlap)) for n in picture.shape[:2]))
         parts = []
         for (top, bottom, y_low, y_high), (left, right, x_low, x_high) in tiles:
-            found = self._look(picture[top:bottom, left:right], min_score).moved(left, top)
+            found = self._infer(picture[top:bottom, left:right], min_score).moved(left, top)
             centres = found.centres
             parts.append(found[((centres >= (x_low, y_low)) & (centres < (x_high, y_high))).all(1)])
         return Grains.joined(parts)
 
-    def _look(self, tile: Picture, min_score: float) -> Grains:
+    def _infer(self, tile: Picture, min_score: float) -> Grains:
         """One call of the network: every box that it proposes, several to a grain."""
         height, width = tile.shape[:2]
         # Ours learned that black is beyond the frame; to another model it would be a thing.

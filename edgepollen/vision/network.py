@@ -21,7 +21,7 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
 from edgepollen.errors import ModelError
-from edgepollen.optics.pictures import decoded, encoded
+from edgepollen.pictures.files import decoded, encoded
 from edgepollen.records import Floats, Mode, Picture
 
 DESCRIPTION = "edgepollen.json"
@@ -43,7 +43,7 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     largest_px: Annotated[float, msgspec.Meta(ge=32)] = 112.0  # grain that one look can box
     min_score: float = 0.25
     uncut_boxes: bool = False  # it boxes the whole of a grain that the picture cuts
-    judge: Annotated[str, msgspec.Meta(pattern=r"^([\w-]+\.tflite)?$")] = (
+    verifier: Annotated[str, msgspec.Meta(pattern=r"^([\w-]+\.tflite)?$")] = (
         ""  # a classifier beside this file
     )
     origin: tuple[float, ...] = ()  # of a backbone: the mean embedding of many kinds of pollen
@@ -135,7 +135,7 @@ class Network:
             self._interpreter = self._opened(content)
         return self._interpreter
 
-    def rest(self) -> None:
+    def unload(self) -> None:
         """Give back its memory. The next call reads the file again."""
         self._interpreter = None
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from edgepollen.optics.samples import resized
+from edgepollen.pictures.pixels import resized
 from edgepollen.records import Floats, Grains, Picture
 
 _MARGIN_PX = 16  # of ground around a thing
-_SHEET_PX = 768  # wide
+_MOSAIC_PX = 768  # wide
 _MOST_SHARE = 0.9  # of the frame: over this, packing is not worth it
 
 
@@ -42,7 +42,7 @@ def occupied(small: Picture, size: Floats, known: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Mosaic:
     """Parts of a frame, side by side."""
 
     picture: Picture
@@ -51,13 +51,13 @@ class Sheet:
     moves: Floats  # n × 2, from the picture to the frame
 
     @staticmethod
-    def of(frame: Picture, parts: Floats) -> "Sheet | None":
+    def of(frame: Picture, parts: Floats) -> "Mosaic | None":
         """None if it would be nearly as large as the frame."""
         # Beyond the frame lies black, from which the detector knows a cut grain.
         size = np.array(frame.shape[1::-1])
         rim = np.c_[parts[:, :2] == 0, parts[:, 2:] == size] * 8
         sides = -(-(parts[:, 2:] - parts[:, :2] + rim[:, :2] + rim[:, 2:]) // 4) * 4
-        width = max(int(sides[:, 0].max(initial=0)), _SHEET_PX)
+        width = max(int(sides[:, 0].max(initial=0)), _MOSAIC_PX)
         places, x, y, height = np.zeros_like(sides), width, 0, 0
         for row in np.argsort(-sides[:, 1]).tolist():  # on shelves, tallest first
             if x + sides[row, 0] > width:
@@ -74,7 +74,7 @@ class Sheet:
             part = frame[top : top + down - dy, left : left + across - dx]
             picture[y + dy :, x + dx :][: len(part), : part.shape[1]] = part
             owners[y // 4 : (y + down) // 4, x // 4 : (x + across) // 4] = row
-        return Sheet(picture, parts, owners, moves)
+        return Mosaic(picture, parts, owners, moves)
 
     def in_frame(self, found: Grains, size: Floats) -> Grains:
         """The grains of the picture, but for those that the edge of their part cuts."""

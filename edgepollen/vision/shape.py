@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from edgepollen.optics.samples import in_colour, resized
+from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import Floats, Grains, Picture, column
 
 from .crops import ground_colour
@@ -32,7 +32,7 @@ def _polar_map() -> Floats:
     return np.asarray(_DIRECTIONS[:, None] * radii[:, None] + (_SIDE - 1) / 2, np.float32)
 
 
-def _unlikeness(crop: Picture) -> Floats:
+def _contrast(crop: Picture) -> Floats:
     """How far each place is from plain ground, in colour or in texture, along each ray."""
     square = in_colour(resized(crop, _SIDE, _SIDE))
     colour = cv2.absdiff(square, np.array(ground_colour(square), float)).astype(np.float32)
@@ -49,7 +49,7 @@ def outlines(crops: Sequence[Picture]) -> Floats:
     """
     if not len(crops):
         return np.zeros((0, _RAYS, 2), np.float32)
-    polar = np.stack([_unlikeness(crop) for crop in crops], axis=2)  # ray, step, crop
+    polar = np.stack([_contrast(crop) for crop in crops], axis=2)  # ray, step, crop
     typical = np.percentile(polar[::4, : _STEPS * 3 // 5 : 2], 70, axis=(0, 1)).astype(np.float32)
     inside = np.minimum(polar / (typical + 1e-3), 1)
     outward = np.pad(inside, ((0, 0), (1, 1), (0, 0)))

@@ -10,16 +10,16 @@ import numpy as np
 from flask import Blueprint, abort, g, render_template, request, send_file
 
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import decoded
+from edgepollen.pictures.files import decoded
 from edgepollen.records import NOT_POLLEN, UNKNOWN, Floats, Taxon
 from edgepollen.station.learning import teach_from_labels
 from edgepollen.station.upkeep import Reference, Taught
 from edgepollen.storage.corrections import Corrections
 from edgepollen.storage.gallery import Gallery
 from edgepollen.storage.logbook import Logbook
+from edgepollen.taxa.descriptions import plain_taxon, same_name
+from edgepollen.taxa.groups import look_alikes
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.groups import look_alikes
-from edgepollen.vision.taxa import plain_taxon, same_name
 
 from .pages import PAGE, number_argument
 
@@ -80,7 +80,7 @@ def groups() -> str:
         keys = [backbone.id.encode() + hashlib.sha256(jpeg).digest() for _, jpeg in seen]
         for key, (_, jpeg) in zip(keys, seen, strict=True):
             if key not in _embedded:
-                _embedded[key] = backbone.look([decoded(jpeg)], 0)[0]
+                _embedded[key] = backbone.embed_crops([decoded(jpeg)], 0)[0]
             _embedded.move_to_end(key)
         embeddings = np.array([_embedded[key] for key in keys])
         while len(_embedded) > 4 * PAGE:

@@ -11,7 +11,7 @@ from skimage.measure import regionprops
 
 from edgepollen import Analyzer, Filter, with_shapes
 from edgepollen.errors import ModelError
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 from edgepollen.records import Grains, View
 from edgepollen.simulation import particles
 from edgepollen.simulation.grains import FORMS
@@ -162,7 +162,7 @@ def test_a_detector_that_misses_its_known_grain_fails_the_self_test(tmp_path):
     for mode in ("optical", "hologram"):
         Detector(mode=mode).self_test()
     about = Network(path := shipped("detector-optical.tflite"), "detector").about
-    shutil.copy(shipped(about.judge), tmp_path)
+    shutil.copy(shipped(about.verifier), tmp_path)
     (tmp_path / "m.tflite").write_bytes(
         described(path.read_bytes()[: about.length], about, np.full((96, 96), 200, np.uint8))
     )

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scenes import ODD_NAME, run, tape_with
 
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 from edgepollen.simulation.tape import TapeInView
-from edgepollen.vision.pack import load_pack, save_pack
+from edgepollen.taxa.pack import load_pack, save_pack
 
 # A slow tape keeps the slide small: 24 hours are 2.4 mm, or 4,800 px.
 TRAP = (

@@ -18,8 +18,8 @@ from scenes import (
 )
 
 from edgepollen.mqtt.embedded import embedded_broker
-from edgepollen.optics.pictures import read_picture, write_picture
 from edgepollen.optics.propagation import Optics
+from edgepollen.pictures.files import read_picture, write_picture
 from edgepollen.simulation.hologram import Sensor
 from edgepollen.storage.archive import Archive
 from edgepollen.vision.crops import cut
@@ -107,7 +107,7 @@ def fails(arguments, home):
 def test_every_command_of_the_docs_runs(page, desk, tmp_path):
     shutil.copytree(desk, tmp_path, dirs_exist_ok=True)
     for arguments in documented(page, "edgepollen"):
-        converted = {"mine.tflite": "detector-optical", "names.tflite": "judge-optical"}
+        converted = {"mine.tflite": "detector-optical", "names.tflite": "verifier-optical"}
         arguments = [
             ROOT / f"models/{converted[a]}.tflite" if a in converted else a for a in arguments
         ]

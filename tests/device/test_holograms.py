@@ -5,10 +5,10 @@ from scipy.special import j0
 
 from edgepollen.optics.autofocus import NoFocusError, autofocus
 from edgepollen.optics.hologram import HologramLens, painted, refocused
-from edgepollen.optics.pictures import read_picture, write_picture
 from edgepollen.optics.propagation import Optics, Wavefront
 from edgepollen.optics.sensor import sensor_amplitude
 from edgepollen.optics.twin import without_twin
+from edgepollen.pictures.files import read_picture, write_picture
 from edgepollen.records import Surface
 from edgepollen.simulation.grains import drawn_grain
 from edgepollen.simulation.hologram import Lamp, Sensor, dry, exposed, mounted, shadow

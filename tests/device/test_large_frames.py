@@ -10,7 +10,7 @@ from edgepollen.simulation.tape import TapeInView
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.boxes import overlaps
 from edgepollen.vision.network import Network, shipped
-from edgepollen.vision.occupied import Sheet, occupied
+from edgepollen.vision.occupied import Mosaic, occupied
 
 
 @given(st.integers(0, 10**6), st.integers(0, 40))
@@ -19,7 +19,7 @@ def test_each_part_on_a_sheet_leads_back_to_its_pixels(seed, count):
     frame = rng.integers(1, 255, (1100, 1500), np.uint8)
     corners = rng.integers(-40, size - 30, (count, 2))
     parts = np.c_[corners, corners + rng.integers(70, 120, (count, 2))].clip(0, np.tile(size, 2))
-    sheet = Sheet.of(frame, parts)
+    sheet = Mosaic.of(frame, parts)
     for (x0, y0, x1, y1), (dx, dy) in zip(parts, sheet.moves, strict=True):
         assert (sheet.picture[y0 - dy : y1 - dy, x0 - dx : x1 - dx] == frame[y0:y1, x0:x1]).all()
     inner = parts + np.array([5, 5, -5, -5])
@@ -32,8 +32,8 @@ def test_a_pale_thing_on_a_shaded_ground_is_kept_and_a_busy_frame_is_not_packed(
     small[100:104, 200:204] -= 6
     parts = occupied(small.round().astype(np.uint8), np.array([1600, 1200]), np.zeros((0, 4)))
     assert len(overlaps(parts, np.array([[800, 400, 816, 416]]))[0]) == 1
-    assert Sheet.of(np.zeros((1200, 1600), np.uint8), parts).picture.size < 200_000
-    assert Sheet.of(np.zeros((1200, 1600), np.uint8), np.array([[0, 0, 1580, 1180]])) is None
+    assert Mosaic.of(np.zeros((1200, 1600), np.uint8), parts).picture.size < 200_000
+    assert Mosaic.of(np.zeros((1200, 1600), np.uint8), np.array([[0, 0, 1580, 1180]])) is None
 
 
 @pytest.mark.parametrize("scale", [None, 0.6])
@@ -48,23 +48,23 @@ def test_small_grains_are_found_beside_large_ones_and_at_the_edge(rng, scale):
 
 
 def test_a_resting_model_gives_the_same_answer_and_refuses_another_file(tmp_path, rng):
-    (file := tmp_path / "m.tflite").write_bytes(shipped("judge-optical.tflite").read_bytes())
+    (file := tmp_path / "m.tflite").write_bytes(shipped("verifier-optical.tflite").read_bytes())
     network, squares = (
         Network(file, "classifier"),
         list(rng.integers(0, 255, (13, 64, 64, 3), np.uint8)),
     )
     rows = network.rows(squares)
-    network.rest()
+    network.unload()
     assert np.array_equal([network.rows([square])[0] for square in squares], rows)
-    network.rest()
-    file.write_bytes(shipped("judge-hologram.tflite").read_bytes())
+    network.unload()
+    file.write_bytes(shipped("verifier-hologram.tflite").read_bytes())
     with pytest.raises(ModelError, match="replaced"):
         network.rows(squares)
 
 
 def test_an_embedding_does_not_depend_on_what_was_embedded_before(rng):
     crops, backbone = list(rng.integers(0, 255, (10, 50, 50, 3), np.uint8)), Backbone()
-    first = backbone.look(crops, 0)
+    first = backbone.embed_crops(crops, 0)
     for count in (3, 1, 7):
-        backbone.look(crops[:count], 1)
-        assert np.array_equal(backbone.look(crops, 0), first)
+        backbone.embed_crops(crops[:count], 1)
+        assert np.array_equal(backbone.embed_crops(crops, 0), first)

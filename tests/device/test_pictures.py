@@ -11,8 +11,8 @@ from scenes import run, tape_with
 from edgepollen import Analyzer
 from edgepollen.errors import PictureError
 from edgepollen.optics.micrometer import line_spacing_px
-from edgepollen.optics.pictures import encoded, find_pictures, read_picture, write_picture
-from edgepollen.optics.tiff import Tiff
+from edgepollen.pictures.files import encoded, find_pictures, read_picture, write_picture
+from edgepollen.pictures.tiff import Tiff
 from edgepollen.vision import files
 
 

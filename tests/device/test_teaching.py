@@ -9,13 +9,13 @@ from scenes import run, tape_with
 
 from edgepollen import load_namer
 from edgepollen.errors import ModelError
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 from edgepollen.simulation.tape import TapeInView
+from edgepollen.taxa.calendar import Calendar
+from edgepollen.taxa.groups import look_alikes
+from edgepollen.taxa.pack import load_pack, save_pack
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.calendar import Calendar
 from edgepollen.vision.crops import cut
-from edgepollen.vision.groups import look_alikes
-from edgepollen.vision.pack import load_pack, save_pack
 
 
 def crop_of(taxon, rng, um_per_px=0.4):
@@ -157,11 +157,11 @@ def test_the_calendar_tilts_a_close_call_and_never_a_clear_one(drawn_pack, tmp_p
     pack = load_pack(drawn_pack)
     names = [taxon.name for taxon in pack.taxa]
     (tmp_path / "c.toml").write_text("Alnus = [2, 3]\nbetula = [4]")
-    likeness = np.zeros((2, len(names)))
-    likeness[:, names.index("betula")] = 0.8
-    likeness[:, names.index("alnus")] = 0.8 + np.log([1.5, 4]) / pack.head.sharpness
+    similarity = np.zeros((2, len(names)))
+    similarity[:, names.index("betula")] = 0.8
+    similarity[:, names.index("alnus")] = 0.8 + np.log([1.5, 4]) / pack.head.logit_scale
     best, _, _ = pack.head.verdicts(
-        likeness, likeness * 0, Calendar(tmp_path / "c.toml", names).tilt(date(2027, 4, 9))
+        similarity, similarity * 0, Calendar(tmp_path / "c.toml", names).log_prior(date(2027, 4, 9))
     )
     assert [names[i] for i in best] == ["betula", "alnus"]
 
@@ -170,7 +170,7 @@ def test_look_alikes_fall_into_pure_groups(rng):
     taxa, backbone = np.array(["betula", "poaceae", "ambrosia", "pinus"] * 10), Backbone()
     crops = [crop_of(taxon, rng) for taxon in taxa]
     groups = look_alikes(
-        backbone.look(crops, 0),
+        backbone.embed_crops(crops, 0),
         backbone.origin,
         np.array([max(c.shape) for c in crops]),
     )

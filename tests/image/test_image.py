@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scenes import ROOT, measurement, replay_frames, run, station_file, tape_with
 
-from edgepollen.optics.pictures import write_picture
 from edgepollen.optics.propagation import Optics
+from edgepollen.pictures.files import write_picture
 from edgepollen.storage.database import Database
 from edgepollen.storage.logbook import Logbook
 

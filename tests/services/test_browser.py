@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from scenes import ODD_NAME, run, simulated, tape_with
 
 from edgepollen.config import WebSettings
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 from edgepollen.station.station import Station
 from edgepollen.web.server import serving
 

@@ -11,8 +11,8 @@ import pytest
 import tifffile
 from scenes import SHARED, run, simulated, station_file
 
-from edgepollen.optics.pictures import write_picture
 from edgepollen.optics.propagation import Optics
+from edgepollen.pictures.files import write_picture
 from edgepollen.simulation.air import daily_swing
 from edgepollen.simulation.hologram import Sensor
 from edgepollen.simulation.tape import TapeInView

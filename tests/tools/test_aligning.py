@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scenes import TOOLS, run
 
 from edgepollen.optics.hologram import HologramLens
-from edgepollen.optics.pictures import read_picture, write_picture
+from edgepollen.pictures.files import read_picture, write_picture
 from edgepollen.simulation.hologram import Sensor
 
 OPTICS = ("--wavelength-nm", 450, "--pixel-um", 1.4)

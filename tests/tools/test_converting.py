@@ -14,8 +14,8 @@ from ultralytics.cfg import get_cfg
 from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 
 from edgepollen.errors import ModelError
-from edgepollen.optics.pictures import write_picture
-from edgepollen.optics.samples import resized
+from edgepollen.pictures.files import write_picture
+from edgepollen.pictures.pixels import resized
 from edgepollen.simulation.tape import TapeInView
 from edgepollen.vision.crops import cut
 from edgepollen.vision.network import Description
@@ -46,7 +46,7 @@ def test_a_yolov8_with_its_own_classes_converts_and_names_grains_in_analyze_and_
     )
     model.names, model.args = dict(enumerate(TAXA)), get_cfg()
 
-    def lesson(_step, chance):
+    def loss_fn(_step, chance):
         pictures, labels = zip(*(scene(chance) for _ in range(8)), strict=True)
         rows = torch.tensor(np.concatenate(labels), dtype=torch.float32)
         return model.loss(
@@ -58,7 +58,7 @@ def test_a_yolov8_with_its_own_classes_converts_and_names_grains_in_analyze_and_
             }
         )[0].sum()
 
-    fit(model, lesson, steps=350, rate=5e-3, seed=0, checkpoint=tmp_path / "run.ckpt")
+    fit(model, loss_fn, steps=350, rate=5e-3, seed=0, checkpoint=tmp_path / "run.ckpt")
     model.criterion = None
     torch.save(
         {"model": None, "ema": model.half(), "train_args": {"imgsz": 128}}, tmp_path / "mine.pt"
@@ -110,14 +110,14 @@ def test_a_mobilenetv3_converts_and_serves_as_a_pack(tmp_path, rng):
     net = timm.create_model("mobilenetv3_large_100", num_classes=2)
     whole = classifier_of(net, None)
 
-    def lesson(_step, chance):
+    def loss_fn(_step, chance):
         pictures, taxa = zip(*crops(16, chance), strict=True)
         return nn.functional.cross_entropy(
             whole(as_batch([resized(p, 64, 64) for p in pictures])),
             torch.tensor([TAXA.index(t) for t in taxa]),
         )
 
-    fit(whole, lesson, steps=80, rate=2e-3, seed=0, checkpoint=tmp_path / "run.ckpt")
+    fit(whole, loss_fn, steps=80, rate=2e-3, seed=0, checkpoint=tmp_path / "run.ckpt")
     torch.save({"state_dict": net.state_dict()}, tmp_path / "mine.pth")
     for number, (crop, taxon) in enumerate(crops(40, rng)):
         write_picture(tmp_path / f"crops/{taxon}/{number}.png", crop)

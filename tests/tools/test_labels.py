@@ -9,7 +9,7 @@ from pycocotools.coco import COCO
 from scenes import ODD_NAME
 
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 
 BOXES = np.array([[10, 20, 40, 44], [50, 60, 80, 90]])
 

@@ -10,7 +10,7 @@ from edgepollen_tools.paired.study import load_study
 from scenes import TOOLS, run
 
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 
 OPTICS = ("--wavelength-nm", 450, "--pixel-um", 1.4)
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
@@ -79,17 +79,17 @@ def test_a_tiny_study_gives_int8_models_and_carries_on_where_it_was(data, tmp_pa
 
 
 def test_two_processes_learn_from_their_own_batches_and_end_with_one_model(tmp_path):
-    (tmp_path / "team.py").write_text(
+    (tmp_path / "ranks.py").write_text(
         "import pathlib, torch\n"
         "from edgepollen_tools.train.loop import fit\n"
-        "from edgepollen_tools.train.team import RANK\n"
+        "from edgepollen_tools.train.distributed import RANK\n"
         "model = torch.nn.Linear(1, 1)\n"
         "extra = lambda: model.weight.square().sum() if RANK else 0  # one gradient in one only\n"
-        "lesson = lambda step, rng: (model.bias - 2 * RANK).square().sum() + extra()\n"
-        "fit(model, lesson, steps=250, rate=0.1, seed=0, checkpoint=pathlib.Path('a.ckpt'))\n"
+        "loss_fn = lambda step, rng: (model.bias - 2 * RANK).square().sum() + extra()\n"
+        "fit(model, loss_fn, steps=250, rate=0.1, seed=0, checkpoint=pathlib.Path('a.ckpt'))\n"
         "pathlib.Path(f'{RANK}.txt').write_text(str(model.bias.item()))\n"
     )
-    assert run("team.py", program=TORCHRUN, cwd=tmp_path).status == 0
+    assert run("ranks.py", program=TORCHRUN, cwd=tmp_path).status == 0
     first, second = (float((tmp_path / f"{rank}.txt").read_text()) for rank in (0, 1))
     assert first == second == pytest.approx(1, abs=0.05)
 

@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 from scenes import run
 
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import write_picture
+from edgepollen.pictures.files import write_picture
 from edgepollen.records import Grains
 from edgepollen.vision.network import Network, shipped
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from edgepollen_tools.data.augmentation import varied_crop
 from edgepollen_tools.data.composites import optical_scene, training_stock
-from edgepollen_tools.data.looks import varied_crop
 from edgepollen_tools.train.backbone import Embedding, train_backbone, usual_stages
 from edgepollen_tools.train.detector import narrow_yolo, train_detector
 from edgepollen_tools.train.loop import fit
@@ -14,14 +14,14 @@ def test_a_run_that_resumes_equals_one_that_never_stopped(tmp_path):
         torch.manual_seed(0)
         model = nn.Linear(3, 1)
 
-        def lesson(step, rng):
+        def loss_fn(step, rng):
             if step == stop:
                 raise KeyboardInterrupt
             return (
                 (model(torch.tensor(rng.random((4, 3)), dtype=torch.float32)) - 1).square().mean()
             )
 
-        fit(model, lesson, steps=150, rate=0.01, seed=1, checkpoint=tmp_path / name)
+        fit(model, loss_fn, steps=150, rate=0.01, seed=1, checkpoint=tmp_path / name)
         return model.weight
 
     with pytest.raises(KeyboardInterrupt):

@@ -12,7 +12,7 @@ import cv2
 from edgepollen.config import MqttSettings
 from edgepollen.mqtt.embedded import free_port
 from edgepollen.mqtt.link import Link, topic
-from edgepollen.optics.pictures import find_pictures, write_picture
+from edgepollen.pictures.files import find_pictures, write_picture
 
 from .inputs import UM_PER_PX, Inputs
 from .meter import Cost, Meter, cpu_ms

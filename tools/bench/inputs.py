@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgepollen.optics.pictures import read_picture, write_picture
+from edgepollen.pictures.files import read_picture, write_picture
 from edgepollen.records import Floats
 from edgepollen.simulation.tape import TapeInView
 

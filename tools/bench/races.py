@@ -10,16 +10,16 @@ import numpy as np
 
 from edgepollen.optics.autofocus import autofocus
 from edgepollen.optics.hologram import HologramLens
-from edgepollen.optics.pictures import write_picture
 from edgepollen.optics.propagation import Wavefront
-from edgepollen.optics.samples import in_colour
 from edgepollen.optics.sensor import sensor_amplitude
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.pictures.files import write_picture
+from edgepollen.pictures.pixels import in_colour
+from edgepollen.taxa.pack import save_pack
+from edgepollen.taxa.teaching import example_of, teach
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import cut
-from edgepollen.vision.pack import save_pack
-from edgepollen.vision.teaching import example_of, teach
 from edgepollen.web.app import create_app
+from edgepollen.workflows.analyzer import Analyzer
 
 from .inputs import RIG, UM_PER_PX, Inputs
 from .meter import Meter, cpu_ms

@@ -10,7 +10,7 @@ from edgepollen.cli import options as shared
 from edgepollen.cli.output import Failures, json_option
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.optics.hologram import hologram_lens
-from edgepollen.optics.pictures import SUFFIXES, write_picture
+from edgepollen.pictures.files import SUFFIXES, write_picture
 
 from .report import report
 

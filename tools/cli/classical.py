@@ -8,10 +8,10 @@ import numpy as np
 
 from edgepollen.cli.output import emit, json_option, table, with_progress
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import read_picture
+from edgepollen.pictures.files import read_picture
+from edgepollen.taxa.namer import PackNamer
+from edgepollen.taxa.teaching import example_of, teach
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.namer import PackNamer
-from edgepollen.vision.teaching import example_of, teach
 
 from ..data.sets import labelled_crops
 

@@ -8,7 +8,7 @@ import numpy as np
 from edgepollen.cli.options import FILE, mode_option
 from edgepollen.cli.output import json_option
 from edgepollen.errors import ModelError, SettingError
-from edgepollen.optics.pictures import find_pictures, read_picture
+from edgepollen.pictures.files import find_pictures, read_picture
 from edgepollen.records import Mode
 from edgepollen.vision.network import Description
 

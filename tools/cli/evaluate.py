@@ -11,13 +11,13 @@ from edgepollen.cli.options import FILE, scale_option
 from edgepollen.cli.output import json_option, with_progress
 from edgepollen.optics.autofocus import NoFocusError
 from edgepollen.optics.hologram import HologramLens
-from edgepollen.optics.pictures import read_picture, read_samples
 from edgepollen.optics.propagation import Optics
-from edgepollen.optics.samples import in_grey
+from edgepollen.pictures.files import read_picture, read_samples
+from edgepollen.pictures.pixels import in_grey
 from edgepollen.records import View
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.taxa.namer import load_namer
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.namer import load_namer
+from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.cutouts import cut_out, regrounded
 from ..data.sets import TEST_FOLDS, labelled_crops, read_frames

@@ -14,7 +14,7 @@ from edgepollen.cli.output import Failures, emit, json_option, replacing, say, t
 from edgepollen.counting.sheets import write_rows
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.optics.hologram import hologram_lens
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.labels import Format
 from .report import DATA, report
@@ -67,7 +67,7 @@ def paired() -> None:
 def run(settings: Path, as_json: bool) -> None:
     """All the steps, from a settings file. Run it again to carry on."""
     from ..paired.study import load_study, run_study
-    from ..train.team import by_first
+    from ..train.distributed import on_rank_zero
 
     (study, optics), failures, told, rows = load_study(settings), Failures(as_json), set(), []
 
@@ -95,7 +95,7 @@ def run(settings: Path, as_json: bool) -> None:
             if best[kind]:
                 shutil.copy(best[kind], study.out)
 
-    by_first(keep)
+    on_rank_zero(keep)
     if not as_json:
         table(_COLUMNS, ([row[key] for key in _COLUMNS] for row in rows))
         say(f"\nThe best on the tuning slides is {study.out}/detector.tflite ({best['recipe']}).")

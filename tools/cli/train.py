@@ -14,8 +14,8 @@ from .report import DATA, report
 _STEPS = {
     "detector-optical": 12_000,
     "detector-hologram": 2400,
-    "judge-optical": 5000,
-    "judge-hologram": 4000,
+    "verifier-optical": 5000,
+    "verifier-hologram": 4000,
     "backbone-optical": 8000,
     "backbone-hologram": 8000,
 }
@@ -83,10 +83,10 @@ def train(
 
     from ..data.sets import held_out_taxa
     from ..train import backbone, detector, holograms, recipes
-    from ..train.team import by_first
+    from ..train.distributed import on_rank_zero
 
     if model == "cerrado":
-        by_first(
+        on_rank_zero(
             recipes.ship_cerrado,
             data,
             Backbone("optical", out / "backbone-optical.tflite"),
@@ -106,8 +106,8 @@ def train(
         )
 
     count = steps or _STEPS[model]
-    if model.startswith("judge"):
-        done = recipes.make_judge(
+    if model.startswith("verifier"):
+        done = recipes.make_verifier(
             mode, data, work / f"{model}-{count}-{seed}", out / f"{model}.tflite", count, seed
         )
         return report(vars(done), as_json)
@@ -130,5 +130,5 @@ def train(
     if mode == "hologram":
         checkpoint = onward(data, run(model, count), checkpoint, count, seed)
     return report(
-        vars(by_first(ship, mode, checkpoint, data, out / f"{model}.tflite", seed)), as_json
+        vars(on_rank_zero(ship, mode, checkpoint, data, out / f"{model}.tflite", seed)), as_json
     )

@@ -14,13 +14,13 @@ import torch
 from torch import nn
 
 from edgepollen.errors import ModelError
-from edgepollen.optics.samples import in_colour, resized, zoomed
+from edgepollen.pictures.pixels import in_colour, resized, zoomed
 from edgepollen.records import Floats, Grains, Picture
+from edgepollen.taxa.namer import ClassifierNamer
 from edgepollen.vision.backbone import Backbone, square_for
 from edgepollen.vision.detector import Detector
-from edgepollen.vision.head import unit
-from edgepollen.vision.namer import ClassifierNamer
 from edgepollen.vision.network import Description, Network, described
+from edgepollen.vision.vectors import unit
 
 from ..data.sets import Frame
 from ..evaluate.detection import LOWEST_SCORE, score_detections
@@ -132,11 +132,11 @@ def convert_detector(
     about: Description,
     out: Path,
     known: Picture | None = None,
-    judge: str = "",
+    verifier: str = "",
 ) -> Conversion:
     """Frames with no labels are scored against what the float model finds in them.
 
-    The YOLOv8 is scored alone, also where a `judge` will stand beside it.
+    The YOLOv8 is scored alone, also where a `verifier` will stand beside it.
     """
     module = RawYolo(yolo)
     exact = Detector(FloatNetwork(module, about, _WINDOW_PX))
@@ -190,7 +190,7 @@ def convert_detector(
             "the model finds none of the labelled grains even before quantizing; check the labels"
             " and --image-px"
         )
-    whole = msgspec.structs.replace(about, judge=judge)
+    whole = msgspec.structs.replace(about, verifier=verifier)
     content = described(quantized(module, [window for _, window in windows]), whole, sample)
     return _written(content, out, measure, len(checked), before.map50, score)
 

@@ -10,16 +10,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgepollen.optics.pictures import read_picture
-from edgepollen.optics.samples import in_colour, in_grey, resized
+from edgepollen.pictures.files import read_picture
+from edgepollen.pictures.pixels import in_colour, in_grey, resized
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation import particles
 from edgepollen.simulation.grains import FORMS, drawn_grain
 from edgepollen.simulation.particles import Rng, Sprite, mottle, overlap
 from edgepollen.vision.crops import cut
 
+from .augmentation import log_uniform, photographed, stain_matrix
 from .cutouts import cut_out
-from .looks import log_uniform, photographed, stain_matrix
 from .sets import TRAINING_FOLDS, Frame, labelled_crops, read_frames, split_for_tuning
 
 _CONIFERS = ("Cedrus", "Picea", "Pinus")

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edgepollen.optics.samples import in_colour, zoomed
+from edgepollen.pictures.pixels import in_colour, zoomed
 from edgepollen.records import Picture
 from edgepollen.simulation.particles import Rng, Sprite
 from edgepollen.vision.crops import cut

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from edgepollen.cli.output import replacing
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import find_pictures
+from edgepollen.pictures.files import find_pictures
 from edgepollen.records import Floats, column
 
 Format = Literal["yolo", "coco"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import find_pictures, read_picture
+from edgepollen.pictures.files import find_pictures, read_picture
 from edgepollen.records import Floats, Picture
 
 from .labels import read_yolo

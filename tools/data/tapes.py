@@ -13,8 +13,8 @@ from edgepollen.simulation import particles
 from edgepollen.simulation.hologram import Lamp, Sensor, dry, exposed, mounted, shadow
 from edgepollen.simulation.particles import Rng, Sprite, overlap
 
+from .augmentation import log_uniform
 from .composites import free_place
-from .looks import log_uniform
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgepollen.records import Floats, Grains, View
-from edgepollen.vision.analyzer import Analyzer
 from edgepollen.vision.boxes import overlaps
+from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.sets import Frame
 

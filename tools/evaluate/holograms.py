@@ -7,14 +7,14 @@ import numpy as np
 
 from edgepollen.errors import ModelError
 from edgepollen.optics.hologram import HologramLens
-from edgepollen.optics.pictures import read_picture
+from edgepollen.pictures.files import read_picture
 from edgepollen.records import Picture
 from edgepollen.simulation.particles import Rng, Sprite
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.taxa.namer import PackNamer
+from edgepollen.taxa.teaching import example_of, teach
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import cut
-from edgepollen.vision.namer import PackNamer
-from edgepollen.vision.teaching import example_of, teach
+from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.cutouts import cut_out
 from ..data.sets import Frame, labelled_crops

@@ -9,7 +9,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 
 from edgepollen.counting.honey import wilson_interval
 from edgepollen.records import UNKNOWN
-from edgepollen.vision.namer import Name
+from edgepollen.taxa.namer import Name
 
 
 @dataclass(frozen=True)

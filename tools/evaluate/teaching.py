@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from edgepollen.optics.pictures import read_picture
-from edgepollen.optics.samples import in_grey
+from edgepollen.pictures.files import read_picture
+from edgepollen.pictures.pixels import in_grey
 from edgepollen.records import Picture
 from edgepollen.simulation.grains import FORMS
 from edgepollen.simulation.tape import TapeInView
+from edgepollen.taxa.namer import PackNamer, load_namer
+from edgepollen.taxa.teaching import example_of, teach
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import cut, squared
-from edgepollen.vision.namer import PackNamer, load_namer
-from edgepollen.vision.teaching import example_of, teach
 
-from ..data.looks import in_dark_field
+from ..data.augmentation import in_dark_field
 from ..data.sets import held_out_taxa, labelled_crops
 from .naming import NamingScores, score_names
 

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.stats import binom
 
 from edgepollen.errors import PictureError
-from edgepollen.optics.samples import in_colour, in_grey, reduced, zoomed
+from edgepollen.pictures.pixels import in_colour, in_grey, reduced, zoomed
 from edgepollen.records import Floats, Picture, View
-from edgepollen.vision.files import Finding
+from edgepollen.workflows.findings import Finding
 
 from .constellations import affine_through, is_plausible, likely_maps, mapped
 

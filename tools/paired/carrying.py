@@ -13,13 +13,13 @@ import numpy as np
 from edgepollen.cli.output import replacing, with_progress
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.optics.hologram import HologramLens
-from edgepollen.optics.pictures import read_picture, read_samples, write_picture
 from edgepollen.optics.propagation import Optics
-from edgepollen.optics.samples import in_colour
+from edgepollen.pictures.files import read_picture, read_samples, write_picture
+from edgepollen.pictures.pixels import in_colour
 from edgepollen.records import Floats, Grains, Mode, Surface, View
-from edgepollen.vision.analyzer import Analyzer
 from edgepollen.vision.crops import cut
-from edgepollen.vision.files import Finding, analyzed
+from edgepollen.workflows.analyzer import Analyzer
+from edgepollen.workflows.findings import Finding, analyzed
 
 from ..data.labels import (
     Entry,

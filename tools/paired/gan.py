@@ -13,15 +13,15 @@ from torch import nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from edgepollen.errors import ModelError
-from edgepollen.optics.pictures import write_picture
-from edgepollen.optics.samples import in_colour, resized
+from edgepollen.pictures.files import write_picture
+from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation.particles import Rng
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import turned
 
+from ..train.distributed import on_rank_zero
 from ..train.loop import SAVE_EVERY, as_batch, fit, save
-from ..train.team import by_first
 from .carrying import stamp
 from .tiles import read_crops
 
@@ -125,7 +125,7 @@ def frechet_distance(a: Floats, b: Floats) -> float:
 def train_gan(tiles: Path, out: Path, steps: int, seed: int) -> GanReport:
     """Writes a sheet of samples at each checkpoint, and the best checkpoint as `gan.pt`."""
     crops, tuning = ([crop for crop, _ in read_crops(tiles, part)] for part in ("train", "val"))
-    checkpoint = out / f"{by_first(stamp, tiles / 'crops', steps, seed)}.ckpt"
+    checkpoint = out / f"{on_rank_zero(stamp, tiles / 'crops', steps, seed)}.ckpt"
     side = int(np.clip(2 ** round(math.log2(np.median([len(crop) for crop in crops]))), 16, 128))
     real, apart = (
         [in_colour(resized(crop, side, side)) for crop in some] for some in (crops, tuning)
@@ -135,11 +135,11 @@ def train_gan(tiles: Path, out: Path, steps: int, seed: int) -> GanReport:
 
     def features(squares: Sequence[Picture]) -> Floats:
         some = squares[:: len(squares) // _MOST_COMPARED + 1]
-        return backbone.look(some, 0)
+        return backbone.embed_crops(some, 0)
 
     wanted = features(apart)
 
-    def lesson(step: int, rng: Rng) -> torch.Tensor:
+    def loss_fn(step: int, rng: Rng) -> torch.Tensor:
         views = [
             turned(real[i], int(rng.integers(8))) for i in rng.integers(len(real), size=_BATCH)
         ]
@@ -164,7 +164,7 @@ def train_gan(tiles: Path, out: Path, steps: int, seed: int) -> GanReport:
 
     fit(
         gan,
-        lesson,
+        loss_fn,
         steps=steps,
         rate=1e-3,
         seed=seed,
@@ -172,4 +172,4 @@ def train_gan(tiles: Path, out: Path, steps: int, seed: int) -> GanReport:
         momentum=0.0,
         watch=watch,
     )
-    return by_first(finish)
+    return on_rank_zero(finish)

@@ -9,8 +9,8 @@ import numpy as np
 from edgepollen.cli.output import with_progress
 from edgepollen.errors import SettingError
 from edgepollen.optics.hologram import CLEAR, refocused
-from edgepollen.optics.pictures import find_pictures, read_picture, write_picture
-from edgepollen.optics.samples import in_colour, resized
+from edgepollen.pictures.files import find_pictures, read_picture, write_picture
+from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import Floats, Picture, Surface
 from edgepollen.simulation.hologram import Lamp, shadow
 from edgepollen.simulation.particles import Rng, overlap

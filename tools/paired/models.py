@@ -9,27 +9,27 @@ import numpy as np
 import torch
 
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import find_pictures, read_picture
-from edgepollen.optics.samples import in_colour, resized
+from edgepollen.pictures.files import find_pictures, read_picture
+from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation.particles import Rng
+from edgepollen.taxa.namer import load_namer
 from edgepollen.vision.crops import turned
 from edgepollen.vision.detector import Detector
-from edgepollen.vision.namer import load_namer
 from edgepollen.vision.network import Description
 
 from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..convert.conversion import CALIBRATION, FloatNetwork, convert_classifier, convert_detector
 from ..convert.graphs import RawYolo
+from ..data.augmentation import log_uniform, relit
 from ..data.composites import flipped, framed, window_of
 from ..data.labels import Labels, labelled_pictures
-from ..data.looks import log_uniform, relit
 from ..data.sets import Frame
 from ..evaluate.detection import LOWEST_SCORE, DetectionScores, score_detections
 from ..evaluate.naming import NamingScores, score_names
 from ..train.backbone import ARCHITECTURE, Embedding, train_backbone, usual_stages
 from ..train.detector import narrow_yolo, train_detector
-from ..train.team import by_first
+from ..train.distributed import on_rank_zero
 from .carrying import Carried, stamp
 from .tiles import read_crops, taxa_in
 
@@ -111,9 +111,9 @@ def make_detector(
         )
 
     torch.manual_seed(budget.seed)
-    work /= by_first(stamp, tiles, *synthetic, budget, width)
+    work /= on_rank_zero(stamp, tiles, *synthetic, budget, width)
     checkpoint = train_detector(narrow_yolo(width), scene, rate=4e-3, work=work, **vars(budget))
-    return by_first(_shipped, checkpoint, tiles, side, out)
+    return on_rank_zero(_shipped, checkpoint, tiles, side, out)
 
 
 def make_classifier(tiles: Path, out: Path, work: Path, budget: Budget) -> dict[str, NamingScores]:
@@ -157,6 +157,6 @@ def make_classifier(tiles: Path, out: Path, work: Path, budget: Budget) -> dict[
         [taxon for _, taxon in train],
         usual_stages(view, budget.steps, 1e-3, batch=budget.batch),
         seed=budget.seed,
-        work=work / by_first(stamp, tiles / "crops", budget),
+        work=work / on_rank_zero(stamp, tiles / "crops", budget),
     )
-    return by_first(shipped)
+    return on_rank_zero(shipped)

@@ -9,16 +9,16 @@ import msgspec
 import numpy as np
 from tqdm import tqdm
 
-from edgepollen.optics.pictures import read_picture, write_picture
-from edgepollen.optics.samples import in_colour, reduced, zoomed
+from edgepollen.pictures.files import read_picture, write_picture
+from edgepollen.pictures.pixels import in_colour, reduced, zoomed
 from edgepollen.records import UNKNOWN, Floats, Picture
 from edgepollen.simulation.hologram import exposed, shadow
 from edgepollen.simulation.particles import Rng, Sprite
 
+from ..data.augmentation import log_uniform
 from ..data.composites import free_place, lay
 from ..data.cutouts import cut_out
 from ..data.labels import Labels, add_labels
-from ..data.looks import log_uniform
 from ..data.sets import (
     TEST_FOLDS,
     TRAINING_FOLDS,

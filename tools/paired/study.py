@@ -15,10 +15,10 @@ from msgspec import Meta, Struct
 from edgepollen.config import OpticsSettings, read_section, read_toml
 from edgepollen.errors import ModelError, PictureError, SettingError
 from edgepollen.optics.hologram import hologram_lens
-from edgepollen.vision.analyzer import Analyzer
+from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.labels import Format, read_labels
-from ..train.team import by_first
+from ..train.distributed import on_rank_zero
 from .carrying import Report, carry_labels, label_pictures, stamp
 from .gan import train_gan
 from .mixing import mix_tiles
@@ -101,7 +101,7 @@ def step(
     resumes: bool = False,
 ) -> tuple[Path, Any]:
     """A step's folder and its result. One that `resumes` is a training, which all processes do."""
-    folder = home / f"{name}-{by_first(stamp, *given)}"
+    folder = home / f"{name}-{on_rank_zero(stamp, *given)}"
     part = folder.with_name(f"{folder.name}.part")
 
     def afresh() -> Any:
@@ -112,9 +112,9 @@ def step(
         (part / ".result.json").write_bytes(msgspec.json.encode(result))
         part.rename(folder)
 
-    if not by_first(folder.exists):
-        by_first(close, job(part) if resumes else by_first(afresh))
-    return folder, by_first(lambda: msgspec.json.decode((folder / ".result.json").read_bytes()))
+    if not on_rank_zero(folder.exists):
+        on_rank_zero(close, job(part) if resumes else on_rank_zero(afresh))
+    return folder, on_rank_zero(lambda: msgspec.json.decode((folder / ".result.json").read_bytes()))
 
 
 class _Steps:
@@ -133,7 +133,7 @@ class _Steps:
                     f"{study.out} lies among the pictures; give `out` a folder beside them"
                 )
         analyzer = Analyzer(study.taxa, study.detector)
-        by_first(
+        on_rank_zero(
             label_pictures,
             study.optical,
             self.labelled,
@@ -142,7 +142,7 @@ class _Steps:
             study.labels,
             failed,
         )
-        self.sources = by_first(
+        self.sources = on_rank_zero(
             stamp,
             self.labelled,
             study.holograms,

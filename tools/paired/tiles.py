@@ -12,8 +12,8 @@ import numpy as np
 
 from edgepollen.cli.output import with_progress
 from edgepollen.errors import SettingError
-from edgepollen.optics.pictures import read_picture, write_picture
-from edgepollen.optics.samples import in_colour
+from edgepollen.pictures.files import read_picture, write_picture
+from edgepollen.pictures.pixels import in_colour
 from edgepollen.records import UNKNOWN, Floats, Picture
 from edgepollen.vision.boxes import areas, spans
 from edgepollen.vision.crops import cut

@@ -13,16 +13,16 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from edgepollen.optics.pictures import read_picture
+from edgepollen.pictures.files import read_picture
 from edgepollen.records import Picture
 from edgepollen.vision.crops import squared
 
+from ..data.augmentation import varied_crop
 from ..data.cutouts import cut_out, regrounded
-from ..data.looks import varied_crop
 from ..data.sets import TRAINING_FOLDS, labelled_crops
+from .distributed import DEVICE, on_rank_zero
 from .loop import as_batch, fit, save
 from .rounding import rounding_activations
-from .team import DEVICE, by_first
 
 ARCHITECTURE = "mobilenetv3_large_100.ra_in1k"
 SIDE, GLANCE_PX = 128, 96
@@ -51,7 +51,7 @@ class Embedding(nn.Module):
     def save(self, path: Path) -> Path:
         """A checkpoint that `convert` reads."""
         about = {"architecture": self.architecture, "side": self.side}
-        return by_first(save, about | {"embedding": self.state_dict()}, path)
+        return on_rank_zero(save, about | {"embedding": self.state_dict()}, path)
 
     @staticmethod
     def of(checkpoint: dict[str, Any]) -> "Embedding":
@@ -97,7 +97,7 @@ def train_backbone(
     names, labels = np.unique(taxa, return_inverse=True)
     pupil = nn.Sequential(embedding, nn.Dropout(0.2), nn.Linear(embedding.width, len(names)))
 
-    def lesson(stage: Stage, step: int, rng: np.random.Generator) -> torch.Tensor:
+    def loss_fn(stage: Stage, step: int, rng: np.random.Generator) -> torch.Tensor:
         sides = stage.sides or (embedding.side,)
         if stage.rounded and len(sides) > 1:  # the file has one set of statistics for all sides
             for module in pupil.modules():
@@ -112,7 +112,7 @@ def train_backbone(
         with rounding_activations(embedding) if stage.rounded else contextlib.nullcontext():
             fit(
                 pupil,
-                functools.partial(lesson, stage),
+                functools.partial(loss_fn, stage),
                 steps=stage.steps,
                 rate=stage.rate,
                 seed=seed + stage.steps,

@@ -12,8 +12,8 @@ from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 from edgepollen.records import Floats, Picture
 
 from ..data.composites import optical_scene, training_stock
+from .distributed import DEVICE, on_rank_zero
 from .loop import as_batch, fit, save
-from .team import DEVICE, by_first
 
 SIDE = 192
 
@@ -35,7 +35,7 @@ def train_detector(
     """Train on fresh scenes, and save a `.pt` that ultralytics and `convert` both read."""
     model.args = get_cfg(overrides={"cls": 1.5})  # telling grain from dust is the hard part
 
-    def lesson(_step: int, rng: np.random.Generator) -> torch.Tensor:
+    def loss_fn(_step: int, rng: np.random.Generator) -> torch.Tensor:
         pictures, boxes = zip(*(scene(rng) for _ in range(batch)), strict=True)
         corners = torch.tensor(np.concatenate(boxes) / len(pictures[0]), dtype=torch.float32)
         labels = {
@@ -49,9 +49,11 @@ def train_detector(
         loss: torch.Tensor = model.loss(given | {"img": as_batch(list(pictures))})[0]
         return loss.sum() / batch
 
-    fit(model, lesson, steps=steps, rate=rate, seed=seed, checkpoint=work / "detector.ckpt")
+    fit(model, loss_fn, steps=steps, rate=rate, seed=seed, checkpoint=work / "detector.ckpt")
     model.criterion = None
-    return by_first(save, {"model": model, "train_args": {"task": "detect"}}, work / "detector.pt")
+    return on_rank_zero(
+        save, {"model": model, "train_args": {"task": "detect"}}, work / "detector.pt"
+    )
 
 
 def train_optical_detector(data: Path, work: Path, width: float, steps: int, seed: int) -> Path:

@@ -8,8 +8,8 @@ import numpy as np
 from tqdm import trange
 
 from edgepollen.optics.hologram import CLEAR, HologramLens
-from edgepollen.optics.pictures import read_picture
-from edgepollen.optics.samples import in_colour, in_grey, zoomed
+from edgepollen.pictures.files import read_picture
+from edgepollen.pictures.pixels import in_colour, in_grey, zoomed
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation.grains import FORMS, drawn_grain
 from edgepollen.simulation.hologram import Lamp
@@ -18,9 +18,9 @@ from edgepollen.vision.backbone import square_for
 from edgepollen.vision.crops import cut, turned
 
 from ..convert.checkpoints import read_checkpoint, yolo_of
+from ..data.augmentation import log_uniform
 from ..data.composites import cut_outs, flipped, framed, window_of
 from ..data.cutouts import cut_out
-from ..data.looks import log_uniform
 from ..data.sets import TRAINING_FOLDS, Frame, labelled_crops
 from ..data.tapes import Rig, Tape, any_rig, simulated_tape
 from . import detector

@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from edgepollen.records import Picture
 
-from .team import DEVICE, RANK, by_first, share_gradients, take_first_weights
+from .distributed import DEVICE, RANK, on_rank_zero, share_gradients, take_first_weights
 
 _WARM_UP = 0.03  # of the steps
 SAVE_EVERY = 100  # steps
 
-Lesson = Callable[[int, np.random.Generator], torch.Tensor]  # step, randomness -> loss
+LossFn = Callable[[int, np.random.Generator], torch.Tensor]  # step, randomness -> loss
 Watch = Callable[[int, dict[str, Any]], bool]  # steps done, mean weights -> whether to stop
 
 
@@ -37,7 +37,7 @@ def save(state: Any, path: Path) -> Path:
 
 def fit(
     model: nn.Module,
-    lesson: Lesson,
+    loss_fn: LossFn,
     *,
     steps: int,
     rate: float,
@@ -60,7 +60,7 @@ def fit(
     ]
     optimiser = torch.optim.AdamW(groups, lr=rate, betas=(momentum, 0.999), fused=True)
     mean, done = copy.deepcopy(model.state_dict()), 0
-    if saved := by_first(lambda: checkpoint.exists() and torch.load(checkpoint, "cpu")):
+    if saved := on_rank_zero(lambda: checkpoint.exists() and torch.load(checkpoint, "cpu")):
         model.load_state_dict(saved["model"])
         optimiser.load_state_dict(saved["optimiser"])
         mean, done = {name: v.to(DEVICE) for name, v in saved["mean"].items()}, saved["done"]
@@ -83,7 +83,7 @@ def fit(
             group["lr"] = rate * min(share / _WARM_UP, 0.505 + 0.495 * math.cos(math.pi * share))
         rng = np.random.default_rng([seed, step, RANK])
         torch.manual_seed(int(rng.integers(2**62)))
-        loss = lesson(step, rng)
+        loss = loss_fn(step, rng)
         optimiser.zero_grad()
         loss.backward()
         share_gradients(learned)
@@ -93,7 +93,7 @@ def fit(
         average([mean[name] for name in names], [weights[name] for name in names], step)
         smoothed += (loss.item() - smoothed) / min(step - done + 1, 50)
         progress.set_postfix(loss=f"{smoothed:.3f}", refresh=False)
-        if ((step + 1) % SAVE_EVERY == 0 or step + 1 == steps) and by_first(keep, step + 1):
+        if ((step + 1) % SAVE_EVERY == 0 or step + 1 == steps) and on_rank_zero(keep, step + 1):
             break
     model.load_state_dict(mean)
     model.cpu().eval()

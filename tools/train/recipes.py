@@ -8,28 +8,28 @@ import numpy as np
 import torch
 
 from edgepollen.optics.hologram import HologramLens
-from edgepollen.optics.pictures import read_picture
 from edgepollen.optics.propagation import Optics
-from edgepollen.optics.samples import in_grey
+from edgepollen.pictures.files import read_picture
+from edgepollen.pictures.pixels import in_grey
 from edgepollen.records import Mode, Picture, Taxon
 from edgepollen.simulation.tape import TapeInView
+from edgepollen.taxa.head import calibrated, fit_head
+from edgepollen.taxa.namer import PackNamer
+from edgepollen.taxa.pack import Pack, save_pack
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import cut
 from edgepollen.vision.detector import Detector
-from edgepollen.vision.head import calibrated, fit_head
-from edgepollen.vision.namer import PackNamer
 from edgepollen.vision.network import Description, Network
-from edgepollen.vision.pack import Pack, save_pack
 
 from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..convert.conversion import Conversion, convert_backbone, convert_classifier, convert_detector
+from ..data.augmentation import relit
 from ..data.composites import optical_scene, training_stock
 from ..data.cutouts import cut_out, regrounded
-from ..data.looks import relit
 from ..data.sets import TRAINING_FOLDS, TUNING_FOLDS, Frame, labelled_crops
-from . import holograms, judge
+from . import holograms, verifier
 from .backbone import GLANCE_PX, Embedding
-from .team import by_first
+from .distributed import on_rank_zero
 
 # Chosen on the tuning frames, and on simulated tapes of the tuning grains.
 DETECTORS = {
@@ -86,32 +86,34 @@ def ship_detector(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int
             Frame(np.ascontiguousarray(p), b.astype(np.float32), np.zeros(len(b)))
             for p, b in scenes
         ]
-    yolo, judge_file = yolo_of(read_checkpoint(checkpoint)), f"judge-{mode}.tflite"
-    return convert_detector(yolo, frames, DETECTORS[mode], out, _drawn_grains(mode), judge_file)
+    yolo, verifier_file = yolo_of(read_checkpoint(checkpoint)), f"verifier-{mode}.tflite"
+    return convert_detector(yolo, frames, DETECTORS[mode], out, _drawn_grains(mode), verifier_file)
 
 
-def make_judge(mode: Mode, data: Path, work: Path, out: Path, steps: int, seed: int) -> Conversion:
+def make_verifier(
+    mode: Mode, data: Path, work: Path, out: Path, steps: int, seed: int
+) -> Conversion:
     """Trained on the proposals of the detector that lies beside `out`."""
     network = Network(out.with_name(f"detector-{mode}.tflite"), "detector")
-    network.about = msgspec.structs.replace(network.about, judge="")
+    network.about = msgspec.structs.replace(network.about, verifier="")
     if mode == "hologram":
         tapes = holograms.training_tapes(data, max(steps // 5, 2), seed + 2)
-        examples = judge.cases(
+        examples = verifier.cases(
             ((tape.picture, tape.boxes, 1.0) for tape in tapes), Detector(network)
         )
     else:
-        scenes = judge.optical_scenes(
+        scenes = verifier.optical_scenes(
             training_stock(data, seed), steps * 9 // 5, np.random.default_rng(seed + 2)
         )
-        examples = judge.cases(scenes, Detector(network))
+        examples = verifier.cases(scenes, Detector(network))
     vary = holograms.varied if mode == "hologram" else relit
-    trained = judge.train_judge(examples, vary, steps=steps, seed=seed, work=work)
-    return by_first(
+    trained = verifier.train_verifier(examples, vary, steps=steps, seed=seed, work=work)
+    return on_rank_zero(
         convert_classifier,
         trained,
         examples,
-        Description(1, "classifier", mode, judge.CLASSES),
-        judge.SIDE,
+        Description(1, "classifier", mode, verifier.CLASSES),
+        verifier.SIDE,
         out,
     )
 
@@ -156,7 +158,7 @@ def ship_cerrado(data: Path, backbone: Backbone, out: Path) -> None:
     moved = [regrounded(s, rng) if s else crop for s, crop in zip(sprites, crops, strict=True)]
     grey = [in_grey(crop) for crop in crops]
     looks = [(crops, 0), (crops, 1), (crops, 2), (grey, 0), (grey, 3), (moved, 0), (moved, 4)]
-    embeddings = np.stack([backbone.look(*look) for look in looks], 1)
+    embeddings = np.stack([backbone.embed_crops(*look) for look in looks], 1)
 
     def pack_of(count: int) -> Pack:
         rows = embeddings[:count].reshape(-1, embeddings.shape[2])
@@ -170,8 +172,8 @@ def ship_cerrado(data: Path, backbone: Backbone, out: Path) -> None:
         return Pack("optical", backbone.id, tuple(map(_taxon, names.tolist())), head)
 
     unseen, no_sizes = crops[len(training) :], np.zeros((len(tuning), len(names)), np.float32)
-    likeness = PackNamer(pack_of(len(training)), backbone).likeness(unseen, no_sizes)
+    similarity = PackNamer(pack_of(len(training)), backbone).similarity(unseen, no_sizes)
     pack = pack_of(len(crops))
     save_pack(
-        replace(pack, head=calibrated(pack.head, likeness, no_sizes, taxa[len(training) :])), out
+        replace(pack, head=calibrated(pack.head, similarity, no_sizes, taxa[len(training) :])), out
     )

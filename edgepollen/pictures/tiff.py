@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edgepollen.errors import PictureError
 
-from .samples import MOST_PIXELS, as_bytes, opaque, upright, white_level
+from .pixels import MOST_PIXELS, as_bytes, opaque, upright, white_level
 
 MOST_SCAN_PIXELS = 20_000_000_000
 MOST_SCAN_WIDTH = 120_000

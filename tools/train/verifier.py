@@ -1,4 +1,4 @@
-"""Train the judge: a small classifier that tells pollen from the detector's other proposals."""
+"""Train the verifier: a small classifier that tells pollen from the detector's other proposals."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -7,15 +7,15 @@ import numpy as np
 from torch import nn
 from tqdm import trange
 
-from edgepollen.optics.samples import resized
+from edgepollen.pictures.pixels import resized
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation.particles import Rng
 from edgepollen.vision.boxes import overlaps
 from edgepollen.vision.crops import in_context, turned
-from edgepollen.vision.detector import WORTH_JUDGING, Detector
+from edgepollen.vision.detector import MIN_PROPOSAL_SCORE, Detector
 
+from ..data.augmentation import log_uniform
 from ..data.composites import Stock, optical_scene
-from ..data.looks import log_uniform
 from .backbone import Embedding, train_backbone, usual_stages
 
 ARCHITECTURE = "mobilenetv4_conv_small.e2400_r224_in1k"
@@ -46,7 +46,7 @@ def cases(scenes: Iterable[Scene], detector: Detector) -> list[tuple[Picture, st
         size = np.array(picture.shape[1::-1])
         shown = np.round(size * zoom).astype(int)
         boxes = detector.proposals(
-            resized(picture, *shown.tolist()), WORTH_JUDGING / 2
+            resized(picture, *shown.tolist()), MIN_PROPOSAL_SCORE / 2
         ).boxes * np.tile(size / shown, 2)
         i, j, _, iou = overlaps(boxes, truth)
         best = np.zeros(len(boxes))
@@ -63,7 +63,7 @@ def cases(scenes: Iterable[Scene], detector: Detector) -> list[tuple[Picture, st
     return found
 
 
-def train_judge(
+def train_verifier(
     examples: list[tuple[Picture, str]],
     vary: Callable[[Picture, Rng], Picture],
     *,

@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 
 
 @functools.cache
-def _is_team() -> bool:
+def _is_distributed() -> bool:
     if SIZE > 1:
         if DEVICE.type == "cuda":
             torch.cuda.set_device(DEVICE)
@@ -36,9 +36,11 @@ def _is_team() -> bool:
     return SIZE > 1
 
 
-def by_first(job: Callable[Given, Result], *args: Given.args, **options: Given.kwargs) -> Result:
+def on_rank_zero(
+    job: Callable[Given, Result], *args: Given.args, **options: Given.kwargs
+) -> Result:
     """The first process does the job. The others wait, and get its result or its error."""
-    if not _is_team():
+    if not _is_distributed():
         return job(*args, **options)
     outcome: list[Any] = [None]
     if RANK == 0:
@@ -54,14 +56,14 @@ def by_first(job: Callable[Given, Result], *args: Given.args, **options: Given.k
 
 def take_first_weights(model: nn.Module) -> None:
     """Every process gets the first one's."""
-    if _is_team():
-        state = by_first(lambda: {name: v.cpu() for name, v in model.state_dict().items()})
+    if _is_distributed():
+        state = on_rank_zero(lambda: {name: v.cpu() for name, v in model.state_dict().items()})
         model.load_state_dict(state)
 
 
 def share_gradients(learned: Sequence[nn.Parameter]) -> None:
     """Each becomes the mean over all processes, also if some batch gave it none."""
-    if _is_team():
+    if _is_distributed():
         own = [torch.zeros_like(p) if p.grad is None else p.grad for p in learned]
         given = own[0].new_tensor([p.grad is not None for p in learned])
         flat = torch.cat([*(gradient.reshape(-1) for gradient in own), given]) / SIZE

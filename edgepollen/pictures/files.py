@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from edgepollen.errors import PictureError, StorageError
 from edgepollen.records import Picture
 
-from .samples import MOST_PIXELS, as_bytes, opaque, upright
+from .pixels import MOST_PIXELS, as_bytes, opaque, upright
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

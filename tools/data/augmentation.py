@@ -5,7 +5,7 @@ import functools
 import cv2
 import numpy as np
 
-from edgepollen.optics.samples import in_colour, in_grey, resized
+from edgepollen.pictures.pixels import in_colour, in_grey, resized
 from edgepollen.records import Floats, Picture
 from edgepollen.vision.crops import ground_colour
 

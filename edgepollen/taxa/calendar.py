@@ -35,7 +35,7 @@ class Calendar:
         if not folded.keys() & {name.casefold() for name in taxa}:
             raise SettingError(f"{path}: it names none of the pack's taxa")
 
-    def tilt(self, day: date) -> Floats:
+    def log_prior(self, day: date) -> Floats:
         """What to add to each taxon's log odds."""
         return np.array(
             [0 if day.month in months else _OUT_OF_SEASON for months in self._months], np.float32

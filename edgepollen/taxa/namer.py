@@ -10,16 +10,16 @@ from typing import Protocol
 import numpy as np
 
 from edgepollen.errors import ModelError
-from edgepollen.optics.samples import in_colour, resized
+from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import UNKNOWN, Floats, Mode, Picture, Taxon
+from edgepollen.vision.backbone import Backbone
+from edgepollen.vision.network import Network, shipped
+from edgepollen.vision.vectors import softmax
 
-from .backbone import Backbone
-from .detector import softmax
-from .network import Network, shipped
 from .pack import Pack, load_pack
 
-MOST_LOOKS = 4
-_LOOK_SPREAD = 0.05  # of a grain's likeness from one look to another
+MOST_VIEWS = 4
+_VIEW_SPREAD = 0.05  # of a grain's similarity from one look to another
 _CHUNK = 256
 log = logging.getLogger(__name__)
 
@@ -44,9 +44,9 @@ class Namer(Protocol):
         self,
         crops: Sequence[Picture],
         diameter_um: Floats | None = None,
-        tilt: Floats | None = None,
+        log_prior: Floats | None = None,
     ) -> list[Name]:
-        """One name for each crop of a single grain. `tilt` is added to each taxon's log odds."""
+        """One name for each crop of one grain. `log_prior` is added to each taxon's log odds."""
 
 
 class PackNamer:
@@ -56,36 +56,39 @@ class PackNamer:
         self.id, self.taxa, self._head, self._backbone = pack.id, pack.taxa, pack.head, backbone
         self.network = backbone.network
 
-    def _doubtful(self, likeness: Floats, size_fit: Floats) -> Floats:
-        """Another look shifts a likeness a little, so it is worth having only near a boundary."""
+    def _doubtful(self, similarity: Floats, size_fit: Floats) -> Floats:
+        """Another look shifts a similarity a little, so it is worth having only near a boundary."""
         head = self._head
-        top = np.sort(np.c_[likeness + size_fit / head.sharpness, np.full(len(likeness), -9)])
-        above = likeness.max(1) - head.leads[likeness.argmax(1)] - head.least_likeness
-        close = (top[:, -1] - top[:, -2] < 2 * _LOOK_SPREAD) & (above > -4 * _LOOK_SPREAD)
-        return close | (np.abs(above) < _LOOK_SPREAD / 2)
+        top = np.sort(np.c_[similarity + size_fit / head.logit_scale, np.full(len(similarity), -9)])
+        above = similarity.max(1) - head.offsets[similarity.argmax(1)] - head.min_similarity
+        close = (top[:, -1] - top[:, -2] < 2 * _VIEW_SPREAD) & (above > -4 * _VIEW_SPREAD)
+        return close | (np.abs(above) < _VIEW_SPREAD / 2)
 
-    def likeness(self, crops: Sequence[Picture], size_fit: Floats) -> Floats:
+    def similarity(self, crops: Sequence[Picture], size_fit: Floats) -> Floats:
         """n × taxa: the mean over the looks that each grain got."""
-        likeness, rows = self._head.likeness(self._backbone.look(crops, 0)), np.arange(len(crops))
-        for number in range(1, MOST_LOOKS):
-            if not len(rows := rows[self._doubtful(likeness[rows], size_fit[rows])]):
+        similarity, rows = (
+            self._head.similarity(self._backbone.embed_crops(crops, 0)),
+            np.arange(len(crops)),
+        )
+        for number in range(1, MOST_VIEWS):
+            if not len(rows := rows[self._doubtful(similarity[rows], size_fit[rows])]):
                 break
-            seen = self._head.likeness(
-                self._backbone.look([crops[i] for i in rows.tolist()], number)
+            seen = self._head.similarity(
+                self._backbone.embed_crops([crops[i] for i in rows.tolist()], number)
             )
-            likeness[rows] += (seen - likeness[rows]) / (number + 1)
-        return likeness
+            similarity[rows] += (seen - similarity[rows]) / (number + 1)
+        return similarity
 
     def name_all(
         self,
         crops: Sequence[Picture],
         diameter_um: Floats | None = None,
-        tilt: Floats | None = None,
+        log_prior: Floats | None = None,
     ) -> list[Name]:
         size_fit, names = self._head.size_fit(diameter_um, len(crops)), []
         for part in (np.s_[i : i + _CHUNK] for i in range(0, len(crops), _CHUNK)):
             verdicts = self._head.verdicts(
-                self.likeness(crops[part], size_fit[part]), size_fit[part], tilt
+                self.similarity(crops[part], size_fit[part]), size_fit[part], log_prior
             )
             for best, confidence, known in zip(*verdicts, strict=True):
                 names.append(
@@ -112,12 +115,12 @@ class ClassifierNamer:
         self,
         crops: Sequence[Picture],
         diameter_um: Floats | None = None,
-        tilt: Floats | None = None,
+        log_prior: Floats | None = None,
     ) -> list[Name]:
         names, side = [], self.network.side
         for crop in crops:
             logits = self.network.real(0, self.network(in_colour(resized(crop, side, side)))[0])
-            chances = softmax(logits if tilt is None else logits + tilt)
+            chances = softmax(logits if log_prior is None else logits + log_prior)
             best, confidence = self.taxa[chances.argmax()].name, float(chances.max())
             names.append(Name(best if confidence >= 0.5 else UNKNOWN, best, confidence))
         return names

@@ -3,8 +3,7 @@
 import numpy as np
 
 from edgepollen.records import Floats
-
-from .head import unit
+from edgepollen.vision.vectors import unit
 
 _ALIKE = 0.35  # mean cosine between two groups' grains at which they are still joined
 _SIZE_WEIGHT = 0.8  # taken off the cosine for each unit of difference in log size

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edgepollen.errors import PictureError
-from edgepollen.optics.pictures import find_pictures, is_tiff, read_picture, read_samples
-from edgepollen.optics.samples import as_bytes, resized, upright, white_level
 from edgepollen.optics.stacks import fuse
+from edgepollen.pictures.files import find_pictures, is_tiff, read_picture, read_samples
+from edgepollen.pictures.pixels import as_bytes, resized, upright, white_level
 from edgepollen.records import Floats, Grains, Picture, View, column
+from edgepollen.vision.boxes import distinct, spans
+from edgepollen.vision.crops import cut
 
 from .analyzer import Analyzer
-from .boxes import distinct, spans
-from .crops import cut
 
 if TYPE_CHECKING:
     from edgepollen.optics.hologram import HologramLens
-    from edgepollen.optics.tiff import Tiff
+    from edgepollen.pictures.tiff import Tiff
 
 _BAND_PIXELS = 40_000_000  # a TIFF with more is read in bands of about this size
 _BAND_OVERLAP_PX = 512  # and so the largest grain that is sure to be whole in one of them
@@ -149,7 +149,7 @@ def analyzed(
             return _of_view(
                 view := View(read_picture(path), um_per_px), analyzer.find(view), analyzer, keep
             )
-        from edgepollen.optics.tiff import Tiff
+        from edgepollen.pictures.tiff import Tiff
 
         with Tiff(path) as tiff:
             um_per_px = um_per_px or tiff.um_per_px()

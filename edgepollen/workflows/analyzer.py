@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from edgepollen.errors import PictureError, SettingError
-from edgepollen.optics.pictures import read_picture
-from edgepollen.optics.samples import as_bytes
+from edgepollen.pictures.files import read_picture
+from edgepollen.pictures.pixels import as_bytes
 from edgepollen.records import Filter, Grains, Mode, Picture, Taxon, View, column
-
-from .calendar import Calendar
-from .crops import cut
-from .detector import Detector
-from .namer import load_namer
-from .prefilter import rejections
+from edgepollen.taxa.calendar import Calendar
+from edgepollen.taxa.namer import load_namer
+from edgepollen.vision.crops import cut
+from edgepollen.vision.detector import Detector
+from edgepollen.vision.prefilter import rejections
 
 
 class Analyzer:
@@ -69,15 +68,15 @@ class Analyzer:
             picture = View(as_bytes(picture), um_per_px)
         return self.describe(picture, self.find(picture)).pollen
 
-    def rest(self) -> None:
+    def unload(self) -> None:
         """Give back the models' memory until each is needed again, which costs milliseconds."""
         for network in (
             self.detector.network,
-            self.detector.judge,
+            self.detector.verifier,
             self.namer and self.namer.network,
         ):
             if network:
-                network.rest()
+                network.unload()
 
     def find(self, view: View) -> Grains:
         """Boxes and scores alone."""
@@ -97,7 +96,9 @@ class Analyzer:
         if not self.namer:
             return replace(grains, rejected=rejected)
         names = self.namer.name_all(
-            list(crops), diameter_um, self._calendar.tilt(self.today) if self._calendar else None
+            list(crops),
+            diameter_um,
+            self._calendar.log_prior(self.today) if self._calendar else None,
         )
         taxa = column([name.taxon for name in names])
         for taxon in (taxon for taxon in self.taxa if not taxon.pollen):

@@ -12,20 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgepollen.records import Floats
-
-from .detector import softmax
+from edgepollen.vision.vectors import softmax, unit
 
 _SHRINKAGE = 0.3  # added to the scatter, in units of its mean variance
 _MOST_DIRECTIONS = 160  # of the scatter that are whitened; the others are small anyway
 _KNOWN_REFUSED = 0.03  # of the rightly named grains, by the limit for strangers
-_STRANGER_LIKENESS = 0.45  # most strangers are less like any taxon than this
+_STRANGER_SIMILARITY = 0.45  # most strangers are less like any taxon than this
 _SIZE_SPREAD = 0.1  # of the log diameter within a taxon, at the least
 _WORST_SIZE_FIT = -8.0  # so that a wrong scale cannot by itself decide among the taxa
-
-
-def unit(vectors: Floats) -> Floats:
-    """Each of length 1."""
-    return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12))
 
 
 @dataclass(frozen=True)
@@ -36,9 +30,9 @@ class Head:
     directions: Floats  # width × k: whitening takes away these parts of an embedding
     means: Floats  # taxa × width, whitened, of length 1
     log_sizes: Floats  # taxa × 2: mean and spread of the log diameter in µm; NaN if not known
-    leads: Floats  # by how much each taxon's grains are more like their mean than others' are
-    sharpness: float = 20.0  # from likeness to log odds
-    least_likeness: float = -1.0  # under which a grain is a stranger
+    offsets: Floats  # by how much each taxon's grains are more like their mean than others' are
+    logit_scale: float = 20.0  # from similarity to log odds
+    min_similarity: float = -1.0  # under which a grain is a stranger
 
     def whitened(self, embeddings: Floats) -> Floats:
         """Of length 1."""
@@ -47,7 +41,7 @@ class Head:
             embeddings.shape
         )
 
-    def likeness(self, embeddings: Floats) -> Floats:
+    def similarity(self, embeddings: Floats) -> Floats:
         """n × taxa, from -1 to 1."""
         return np.asarray(self.whitened(embeddings) @ self.means.T)
 
@@ -59,14 +53,16 @@ class Head:
         return np.asarray(np.maximum(np.nan_to_num(-0.5 * off**2), _WORST_SIZE_FIT))
 
     def verdicts(
-        self, likeness: Floats, size_fit: Floats, tilt: Floats | None = None
+        self, similarity: Floats, size_fit: Floats, log_prior: Floats | None = None
     ) -> tuple[NDArray[Any], Floats, NDArray[Any]]:
         """Each grain's best taxon, the chance that it is right, and whether the grain is known."""
-        chances = softmax(likeness * self.sharpness + size_fit + (0 if tilt is None else tilt))
+        chances = softmax(
+            similarity * self.logit_scale + size_fit + (0 if log_prior is None else log_prior)
+        )
         best, each = chances.argmax(1), np.arange(len(chances))
         # Where no taxon fits the size, the scale is more likely wrong than the grain a stranger.
         odd_size = (size_fit[each, best] <= _WORST_SIZE_FIT) & (size_fit.max(1) > _WORST_SIZE_FIT)
-        known = (likeness[each, best] - self.leads[best] >= self.least_likeness) & ~odd_size
+        known = (similarity[each, best] - self.offsets[best] >= self.min_similarity) & ~odd_size
         return best, chances[each, best], known
 
 
@@ -101,23 +97,23 @@ def fit_head(
         np.zeros(count, np.float32),
     )
     head, rows = replace(head, means=head.whitened(means)), member.sum(1)
-    own = (member * head.likeness(embeddings).T).sum(1) / np.maximum(rows, 1)
-    return replace(head, leads=(own - own.mean()) * rows / (rows + 20))
+    own = (member * head.similarity(embeddings).T).sum(1) / np.maximum(rows, 1)
+    return replace(head, offsets=(own - own.mean()) * rows / (rows + 20))
 
 
-def calibrated(head: Head, likeness: Floats, size_fit: Floats, taxa: NDArray[Any]) -> Head:
+def calibrated(head: Head, similarity: Floats, size_fit: Floats, taxa: NDArray[Any]) -> Head:
     """Set confidence and the limit for strangers, from grains that the head was not fitted on."""
     each, trials = np.arange(len(taxa)), np.geomspace(2, 200, 40)
     # A few right answers do not prove certainty: count one error in with them (Platt 1999).
     doubt = 1 / (len(taxa) + 2)
     losses = []
-    for sharpness in trials:
-        chances = softmax(likeness.astype(float) * sharpness + size_fit)
+    for logit_scale in trials:
+        chances = softmax(similarity.astype(float) * logit_scale + size_fit)
         true = np.clip(chances[each, taxa], 1e-9, 1 - 1e-9)
         losses.append(-((1 - doubt) * np.log(true) + doubt * np.log(1 - true)).mean())
-    own, right = likeness[each, taxa] - head.leads[taxa], likeness.argmax(1) == taxa
+    own, right = similarity[each, taxa] - head.offsets[taxa], similarity.argmax(1) == taxa
     own = own[right] if right.sum() >= 3 else own
     least = float(np.quantile(own, _KNOWN_REFUSED))
     # The fewer and the more alike the examples, the higher that lies; later grains vary more.
-    least -= 0.6 * max(least - _STRANGER_LIKENESS, 0)
-    return replace(head, sharpness=float(trials[np.argmin(losses)]), least_likeness=least)
+    least -= 0.6 * max(least - _STRANGER_SIMILARITY, 0)
+    return replace(head, logit_scale=float(trials[np.argmin(losses)]), min_similarity=least)

@@ -13,9 +13,9 @@ import numpy as np
 
 from edgepollen.errors import ModelError, StorageError
 from edgepollen.records import Mode, Taxon
+from edgepollen.vision.network import BAD_ARCHIVE, member
 
 from .head import Head
-from .network import BAD_ARCHIVE, member
 
 MOST_EXAMPLES = 50_000
 MOST_TAXA = 1000
@@ -35,16 +35,19 @@ class _Format(msgspec.Struct):
     format: int
 
 
-class _Index(_Format):
+class _Index(
+    _Format,
+    rename={"logit_scale": "sharpness", "min_similarity": "least_likeness", "offsets": "leads"},
+):
     """pack.json."""
 
     mode: Mode
     backbone: str
     taxa: Annotated[list[Taxon], msgspec.Meta(min_length=1, max_length=MOST_TAXA)]
-    sharpness: float
-    least_likeness: float
+    logit_scale: float
+    min_similarity: float
     examples: Annotated[list[Example], msgspec.Meta(max_length=MOST_EXAMPLES)]
-    leads: list[float] = []  # none: all 0
+    offsets: list[float] = []  # none: all 0
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,10 @@ def save_pack(pack: Pack, path: Path) -> None:
         pack.mode,
         pack.backbone,
         list(pack.taxa),
-        pack.head.sharpness,
-        pack.head.least_likeness,
+        pack.head.logit_scale,
+        pack.head.min_similarity,
         listed,
-        pack.head.leads.astype(float).round(4).tolist(),
+        pack.head.offsets.astype(float).round(4).tolist(),
     )
     part = path.with_name(f".{path.name}.part")
     try:
@@ -123,7 +126,7 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
             directions.reshape(width, -1),
             means.reshape(count, width),
             log_sizes.reshape(count, 2),
-            np.array(index.leads or [0] * count, np.float32).reshape(count),
+            np.array(index.offsets or [0] * count, np.float32).reshape(count),
         )
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror or 'the pack is damaged'}") from None
@@ -131,5 +134,5 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
         raise ModelError(
             f"{path}: damaged, or not a taxon pack; make one with `edgepollen teach`"
         ) from None
-    head = Head(centre, *shaped, index.sharpness, index.least_likeness)
+    head = Head(centre, *shaped, index.logit_scale, index.min_similarity)
     return Pack(index.mode, index.backbone, tuple(index.taxa), head, tuple(kept))

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgepollen.records import Floats, Grains
-
-from .backbone import Backbone
-from .head import unit
+from edgepollen.vision.backbone import Backbone
+from edgepollen.vision.vectors import unit
 
 DUST_SCORE = 0.02  # from a sample of what is not pollen, take what comes near to passing for it
 
@@ -29,7 +28,7 @@ def without_strays(grains: Grains, backbone: Backbone) -> Grains:
     assert grains.rejected is not None
     reasons = np.where(np.isin(grains.rejected, ("size", "solidity")), grains.rejected, "")
     if len(rows := np.flatnonzero(reasons == "")) >= 5:
-        seen = unit(backbone.look(list(grains.crops[rows]), 0) - backbone.origin)
+        seen = unit(backbone.embed_crops(list(grains.crops[rows]), 0) - backbone.origin)
         stray = _outlying(np.log(grains.sides[rows].mean(1)), 0.09, both_sides=True)
         stray |= _outlying(seen @ unit(np.median(seen, axis=0)), 0.09, both_sides=False)
         reasons[rows[stray]] = "stray"

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgepollen.errors import ModelError, SettingError
-from edgepollen.optics.pictures import decoded, encoded
-from edgepollen.optics.samples import reduced
+from edgepollen.pictures.files import decoded, encoded
+from edgepollen.pictures.pixels import reduced
 from edgepollen.records import UNKNOWN, Floats, Picture, Taxon
+from edgepollen.vision.backbone import Backbone
 
-from .backbone import Backbone
 from .head import Head, calibrated, fit_head
-from .namer import MOST_LOOKS
+from .namer import MOST_VIEWS
 from .pack import MOST_EXAMPLES, MOST_TAXA, Example, Pack
 
 FEWEST_EXAMPLES = 5
@@ -21,8 +21,8 @@ REVIEWED = "reviewed grain "  # begins the source of an example that has no file
 _EXAMPLE_PX = 256  # at most: more than any backbone of today needs
 _ROWS_WANTED = 600  # few examples are shown in more of their eight positions
 
-_PLENTY = 800  # examples, of which one look each will do
-_HOLOGRAM_LIMIT = 0.24  # of the likeness that a known grain needs, at most
+_PLENTY = 800  # examples, of which one view each will do
+_HOLOGRAM_LIMIT = 0.24  # of the similarity that a known grain needs, at most
 _FOLDS = 5
 
 
@@ -50,17 +50,17 @@ def example_of(crop: Picture, taxon: str, source: str, diameter_um: float | None
     return Example(taxon, source, diameter_um, encoded(reduced(crop, _EXAMPLE_PX), ".jpg"))
 
 
-def _embedded(examples: Sequence[Example], backbone: Backbone, looks: int) -> Floats:
-    """Examples × looks × width."""
+def _embedded(examples: Sequence[Example], backbone: Backbone, views: int) -> Floats:
+    """Examples × views × width."""
     try:
         crops = [decoded(example.jpeg) for example in examples]
     except (OSError, ValueError):
         raise ModelError("an example's picture is damaged") from None
-    if looks > 1:
-        return np.stack([backbone.look(crops, number) for number in range(looks)], 1)
+    if views > 1:
+        return np.stack([backbone.embed_crops(crops, number) for number in range(views)], 1)
     once = np.empty((len(crops), 1, len(backbone.origin)), np.float32)
     for first, number in enumerate((0, 0, 1)):  # the head must know both sizes
-        once[first::3, 0] = backbone.look(crops[first::3], number)
+        once[first::3, 0] = backbone.embed_crops(crops[first::3], number)
     return once
 
 
@@ -92,41 +92,41 @@ def teach(
     names = _checked_names(examples)
     taxa = np.searchsorted(names, [example.taxon for example in examples])
     sizes = np.array([example.diameter_um or np.nan for example in examples], np.float32)
-    looks = int(np.clip(round(_ROWS_WANTED / len(examples)), 1 + (len(examples) < _PLENTY), 8))
+    views = int(np.clip(round(_ROWS_WANTED / len(examples)), 1 + (len(examples) < _PLENTY), 8))
     embeddings = np.concatenate(
-        [_embedded(examples[i : i + 256], backbone, looks) for i in range(0, len(examples), 256)]
+        [_embedded(examples[i : i + 256], backbone, views) for i in range(0, len(examples), 256)]
     )
 
     def fitted(rows: Floats) -> Head:
         flat = embeddings[rows].reshape(-1, embeddings.shape[2])
         return fit_head(
             flat,
-            taxa[rows].repeat(looks),
-            sizes[rows].repeat(looks),
+            taxa[rows].repeat(views),
+            sizes[rows].repeat(views),
             len(names),
             backbone.origin,
         )
 
     fold = np.empty(len(taxa), int)
     fold[np.argsort(taxa, kind="stable")] = np.arange(len(taxa)) % _FOLDS
-    likeness, size_fit = np.zeros((2, len(taxa), len(names)), np.float32)
+    similarity, size_fit = np.zeros((2, len(taxa), len(names)), np.float32)
     for apart in (fold == number for number in range(_FOLDS)):
         head = fitted(~apart)
-        likeness[apart] = head.likeness(embeddings[apart, :MOST_LOOKS]).mean(1)
+        similarity[apart] = head.similarity(embeddings[apart, :MOST_VIEWS]).mean(1)
         size_fit[apart] = head.size_fit(sizes[apart], apart.sum())
-    head = calibrated(fitted(fold >= 0), likeness, size_fit, taxa)
+    head = calibrated(fitted(fold >= 0), similarity, size_fit, taxa)
 
     if backbone.mode == "hologram":  # in use, the fringes of more things lie over a grain
-        head = replace(head, least_likeness=min(head.least_likeness, _HOLOGRAM_LIMIT))
+        head = replace(head, min_similarity=min(head.min_similarity, _HOLOGRAM_LIMIT))
     # What is not pollen is more motley than any examples, and as `unknown` it would count.
     known = tuple(described.get(name, Taxon(name)) for name in names)
-    lenience = np.array([not taxon.pollen for taxon in known]) * max(head.least_likeness, 0) / 4
-    head = replace(head, leads=(head.leads - lenience).astype(np.float32))
+    lenience = np.array([not taxon.pollen for taxon in known]) * max(head.min_similarity, 0) / 4
+    head = replace(head, offsets=(head.offsets - lenience).astype(np.float32))
 
-    best, confidence, _ = head.verdicts(likeness, size_fit)
+    best, confidence, _ = head.verdicts(similarity, size_fit)
     wrong = np.flatnonzero(best != taxa)
     confused = Counter((names[taxa[i]], names[best[i]]) for i in wrong)
-    odd = np.flatnonzero(likeness.max(1) < 0.6 * head.least_likeness)
+    odd = np.flatnonzero(similarity.max(1) < 0.6 * head.min_similarity)
     suspects = dict.fromkeys(odd, UNKNOWN) | {
         i: names[best[i]] for i in wrong if confidence[i] > 0.7
     }

@@ -1,0 +1,1 @@
+"""Picture files, read by their own tags, and plain work on pixels."""

@@ -1,0 +1,1 @@
+"""Taxon packs: their head, their fitting, and the naming of grains."""
