@@ -13,11 +13,11 @@ import numpy as np
 from edgepollen.errors import ModelError, PictureError, SettingError
 from edgepollen.pictures.files import find_pictures, read_samples
 from edgepollen.records import Grains, Taxon
+from edgepollen.taxa import teaching
 from edgepollen.taxa.descriptions import plain_taxon, read_taxa, same_name
 from edgepollen.taxa.namer import pack_path
 from edgepollen.taxa.pack import Example, load_pack, save_pack
 from edgepollen.taxa.reference import DUST_SCORE, without_strays
-from edgepollen.vision import teaching
 from edgepollen.vision.backbone import Backbone
 
 from . import options as shared

@@ -13,7 +13,7 @@ from edgepollen.errors import PictureError
 from edgepollen.optics.micrometer import line_spacing_px
 from edgepollen.pictures.files import encoded, find_pictures, read_picture, write_picture
 from edgepollen.pictures.tiff import Tiff
-from edgepollen.vision import files
+from edgepollen.workflows import findings as files
 
 
 @pytest.fixture(scope="module")
