@@ -1,16 +1,17 @@
 """Picture files, as they really come."""
 
+import importlib
 import io
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from edgepollen.errors import PictureError, StorageError
 from edgepollen.records import Picture
@@ -19,7 +20,6 @@ from .pixels import MOST_PIXELS, as_bytes, opaque, upright
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-Image.MAX_IMAGE_PIXELS = None  # MOST_PIXELS stands in for it, with a message of our own
 
 
 def name_order(path: Path) -> list[Any]:
@@ -63,6 +63,18 @@ def is_tiff(path: Path) -> bool:
     return magic in _TIFF_MAGIC
 
 
+def _header(file: IO[bytes], *kinds: str) -> ImageFile.ImageFile:
+    """Like `Image.open`, less its size guard: that is the caller's, and our limits are our own."""
+    start = file.read(16)
+    file.seek(0)
+    for kind in kinds:
+        importlib.import_module(f"PIL.{kind}ImagePlugin")
+        opener, accepts = Image.OPEN[kind.upper()]
+        if accepts and accepts(start):
+            return opener(file, "")
+    raise UnidentifiedImageError
+
+
 def read_samples(path: Path) -> NDArray[Any]:
     """The picture as shown, grey or RGB, with the numbers that the file holds (8 or 16 bits)."""
     if is_tiff(path):
@@ -72,7 +84,7 @@ def read_samples(path: Path) -> NDArray[Any]:
             return tiff.samples()
     try:
         with path.open("rb") as file:
-            header = Image.open(file, formats=("JPEG", "PNG", "BMP", "WEBP"))
+            header = _header(file, "Jpeg", "Png", "Bmp", "WebP")
             if header.width * header.height > MOST_PIXELS:
                 raise PictureError(
                     f"{path}: {header.width}×{header.height} pixels is over the limit of "
@@ -113,7 +125,7 @@ def encoded(picture: NDArray[Any], suffix: str) -> bytes:
 
 def decoded(data: bytes, most_px: int = 4096) -> Picture:
     """The reverse of `encoded`, for pictures that we stored ourselves."""
-    with Image.open(io.BytesIO(data), formats=("JPEG", "PNG")) as image:
+    with _header(io.BytesIO(data), "Jpeg", "Png") as image:
         if max(image.size) > most_px:
             raise ValueError("a grain's picture is too large")
         return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))

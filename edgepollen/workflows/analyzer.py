@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edgepollen.errors import PictureError, SettingError
-from edgepollen.pictures.files import read_picture
 from edgepollen.pictures.pixels import as_bytes
 from edgepollen.records import Filter, Grains, Mode, Picture, Taxon, View, column
 from edgepollen.taxa.calendar import Calendar
@@ -15,6 +15,11 @@ from edgepollen.taxa.namer import load_namer
 from edgepollen.vision.crops import cut
 from edgepollen.vision.detector import Detector
 from edgepollen.vision.prefilter import rejections
+
+from .findings import analyzed
+
+if TYPE_CHECKING:
+    from edgepollen.optics.hologram import HologramLens
 
 
 class Analyzer:
@@ -46,27 +51,34 @@ class Analyzer:
         self.today = date.today()
 
     def analyze(
-        self, picture: Path | str | Picture | View, um_per_px: float | None = None
+        self,
+        picture: Path | str | Picture | View,
+        um_per_px: float | None = None,
+        *,
+        stack: bool = False,
+        lens: "HologramLens | None" = None,
     ) -> Grains:
         """The grains of a file, of a grey or RGB array, or of what a `HologramLens` gave.
 
+        A file is read as the `analyze` command reads it, with its own scale unless `um_per_px` is
+        given. With `stack`, a folder is one focus stack. `lens` focuses a raw hologram.
         What the pre-filter or the pack calls not pollen is left out; `describe` keeps it.
         """
         if um_per_px is not None and not 0.005 <= um_per_px <= 100:
             raise SettingError(
                 f"um_per_px is {um_per_px}; give the micrometres to a pixel, such as 0.5"
             )
+        if isinstance(picture, View):
+            return self.describe(picture, self.find(picture)).pollen
+        if self.mode == "hologram" and not lens:
+            raise SettingError("a hologram must be focused first: pass it through a HologramLens")
+        if lens and self.mode != "hologram":
+            raise SettingError('a HologramLens needs an Analyzer with mode="hologram"')
         if isinstance(picture, Path | str):
-            picture = read_picture(picture)
-        if not isinstance(picture, View):
-            if not picture.size or picture.ndim < 2 or picture.shape[2:] not in ((), (3,)):
-                raise PictureError(f"an array of shape {picture.shape} is no grey or RGB picture")
-            if self.mode == "hologram":
-                raise SettingError(
-                    "a hologram must be focused first: pass it through a HologramLens"
-                )
-            picture = View(as_bytes(picture), um_per_px)
-        return self.describe(picture, self.find(picture)).pollen
+            return analyzed(Path(picture), self, um_per_px, lens, stack=stack).grains.pollen
+        if not picture.size or picture.ndim < 2 or picture.shape[2:] not in ((), (3,)):
+            raise PictureError(f"an array of shape {picture.shape} is no grey or RGB picture")
+        return self.analyze(lens.focused(picture) if lens else View(as_bytes(picture), um_per_px))
 
     def unload(self) -> None:
         """Give back the models' memory until each is needed again, which costs milliseconds."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from edgepollen.pictures.pixels import as_bytes, resized, upright, white_level
 from edgepollen.records import Floats, Grains, Picture, View, column
 from edgepollen.vision.boxes import distinct, spans
 from edgepollen.vision.crops import cut
-
-from .analyzer import Analyzer
 
 if TYPE_CHECKING:
     from edgepollen.optics.hologram import HologramLens
@@ -28,6 +26,14 @@ _OVERVIEW_PX = 4096
 Keep = Callable[[Grains, View], Grains]
 
 
+class GrainFinder(Protocol):
+    """The two steps of an `Analyzer`."""
+
+    def find(self, view: View) -> Grains: ...
+
+    def describe(self, view: View, found: Grains) -> Grains: ...
+
+
 @dataclass(frozen=True)
 class Finding:
     """The grains of one file, rejected ones included."""
@@ -37,7 +43,7 @@ class Finding:
     size: tuple[int, int]  # width and height, in the pixels that the boxes use
 
 
-def _of_view(view: View, found: Grains, analyzer: Analyzer, keep: Keep) -> Finding:
+def _of_view(view: View, found: Grains, analyzer: GrainFinder, keep: Keep) -> Finding:
     height, width = view.picture.shape[:2]
     return Finding(
         keep(analyzer.describe(view, found), view), view, (width * view.step, height * view.step)
@@ -48,7 +54,7 @@ def _of_stack(
     plane: Callable[[int], Picture],
     count: int,
     um_per_px: float | None,
-    analyzer: Analyzer,
+    analyzer: GrainFinder,
     keep: Keep,
 ) -> Finding:
     """Grains are found once, on the fused picture, and each is cut from its sharpest plane."""
@@ -74,7 +80,7 @@ def _upright_boxes(boxes: Floats, width: int, height: int, orientation: int) -> 
     return boxes.astype(np.float32)
 
 
-def _of_scan(tiff: "Tiff", um_per_px: float | None, analyzer: Analyzer, keep: Keep) -> Finding:
+def _of_scan(tiff: "Tiff", um_per_px: float | None, analyzer: GrainFinder, keep: Keep) -> Finding:
     white, zoom = tiff.white(), min(_OVERVIEW_PX / max(tiff.width, tiff.height), 1)
     overview, parts = None, []
     rows = max(_BAND_PIXELS // tiff.width, 3 * _BAND_OVERLAP_PX)
@@ -119,7 +125,7 @@ def own_crops(grains: Grains, _view: View) -> Grains:
 
 def analyzed(
     path: Path,
-    analyzer: Analyzer,
+    analyzer: GrainFinder,
     um_per_px: float | None = None,
     lens: "HologramLens | None" = None,
     *,

@@ -1,4 +1,5 @@
 import struct
+import sys
 import zlib
 
 import cv2
@@ -13,7 +14,7 @@ from edgepollen.errors import PictureError
 from edgepollen.optics.micrometer import line_spacing_px
 from edgepollen.pictures.files import encoded, find_pictures, read_picture, write_picture
 from edgepollen.pictures.tiff import Tiff
-from edgepollen.workflows import findings as files
+from edgepollen.workflows import findings
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +132,7 @@ def test_a_calibration_gives_the_scale_and_a_print_resolution_does_not(
     frame, tmp_path, options, um_per_px
 ):
     tifffile.imwrite(tmp_path / "a.tif", frame, **options)
-    assert files.analyzed(tmp_path / "a.tif", Analyzer()).view.um_per_px == um_per_px
+    assert findings.analyzed(tmp_path / "a.tif", Analyzer()).view.um_per_px == um_per_px
 
 
 @pytest.mark.parametrize(
@@ -153,9 +154,9 @@ def test_a_scan_read_in_bands_gives_the_same_grains(tmp_path, rng, monkeypatch, 
         tile=(256, 256),
         extratags=[(274, "H", 1, orientation)],
     )
-    whole = files.analyzed(tmp_path / "scan.tif", Analyzer(), 0.5)
-    monkeypatch.setattr(files, "_BAND_PIXELS", 1000)
-    banded = files.analyzed(tmp_path / "scan.tif", Analyzer(), 0.5)
+    whole = findings.analyzed(tmp_path / "scan.tif", Analyzer(), 0.5)
+    monkeypatch.setattr(findings, "_BAND_PIXELS", 1000)
+    banded = findings.analyzed(tmp_path / "scan.tif", Analyzer(), 0.5)
     assert (len(whole.grains), len(banded.grains), whole.size) == (60, 60, banded.size)
     assert np.abs(whole.grains.centres[:, None] - banded.grains.centres).sum(2).min(1).max() < 8
 
@@ -185,10 +186,30 @@ def test_a_stack_counts_each_grain_once_in_its_sharpest_plane(frame, tmp_path):
     )
 
 
+def test_python_gives_what_the_command_gives_for_a_calibrated_stack(frame, tmp_path):
+    planes = [cv2.GaussianBlur(frame, (0, 0), 6) for _ in range(3)]
+    planes[0][:, :260], planes[2][:, 260:] = frame[:, :260], frame[:, 260:]
+    path, metadata = tmp_path / "a.tif", {"axes": "ZYXS", "unit": "um"}
+    tifffile.imwrite(path, np.array(planes), imagej=True, resolution=(2, 2), metadata=metadata)
+    grains, printed = Analyzer().analyze(path), run("analyze", path, "--json").lines[0]["grains"]
+    assert len(grains) == 6
+    assert grains.boxes == pytest.approx(np.array([g["box"] for g in printed]), abs=0.06)
+    assert grains.diameter_um == pytest.approx([g["diameter_um"] for g in printed], abs=0.06)
+
+
+def test_the_size_guard_of_pillow_is_left_to_the_caller(frame, tmp_path):
+    write_picture(tmp_path / "a.png", frame)
+    program = (
+        "from PIL import Image; Image.MAX_IMAGE_PIXELS = 100; import edgepollen;"
+        "print(len(edgepollen.Analyzer().analyze('a.png')), Image.MAX_IMAGE_PIXELS)"
+    )
+    assert run("-c", program, program=[sys.executable], cwd=tmp_path).out.split() == ["6", "100"]
+
+
 def test_pages_that_show_different_fields_are_no_stack(frame, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.array([frame, frame[::-1]]), photometric="rgb")
     with pytest.raises(PictureError, match=r"a\.tif: plane 2 shows another field"):
-        files.analyzed(tmp_path / "a.tif", Analyzer())
+        findings.analyzed(tmp_path / "a.tif", Analyzer())
 
 
 @pytest.mark.parametrize(
