@@ -16,7 +16,9 @@ __all__ = [
     "HologramLens",
     "Name",
     "Optics",
+    "Reader",
     "Shape",
+    "find_pictures",
     "load_namer",
     "read_picture",
     "read_samples",
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
     from .errors import EdgepollenError
     from .optics.hologram import HologramLens
     from .optics.propagation import Optics
-    from .pictures.files import read_picture, read_samples
+    from .pictures.files import find_pictures, read_picture, read_samples
+    from .pictures.reader import Reader
     from .records import Filter, Grains
     from .taxa.namer import Name, load_namer
     from .vision.shape import Shape, with_shapes

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from edgepollen.errors import PictureError
-from edgepollen.pictures.pixels import in_grey
+from edgepollen.pictures.pixels import detail, in_grey
 from edgepollen.records import Floats, Picture
 
 _CELL = 8  # px: sharpness is kept for each cell of each plane
@@ -42,10 +42,9 @@ def fuse(planes: Iterable[Picture]) -> Fused:
         if sharpness and plane.shape != fused.shape:
             raise PictureError(f"plane {number} of the stack has another size than the first")
         grey = in_grey(plane)
-        detail = cv2.Laplacian(cv2.GaussianBlur(grey, (0, 0), 1.0), cv2.CV_32F, ksize=3)
         cells = [max(n // _CELL, 1) for n in grey.shape[::-1]]
         energy, coarse = (
-            cv2.resize(x, cells, interpolation=cv2.INTER_AREA) for x in (detail * detail, grey)
+            cv2.resize(x, cells, interpolation=cv2.INTER_AREA) for x in (detail(grey), grey)
         )
         around = cv2.resize(cv2.GaussianBlur(energy, (0, 0), 1.5), grey.shape[::-1])
         if not sharpness:

@@ -1,120 +1,96 @@
-"""Picture files, as they really come."""
+"""Pictures in and out: find them, read one whole, write one."""
 
-import importlib
+import contextlib
 import io
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from edgepollen.errors import PictureError, StorageError
 from edgepollen.records import Picture
 
-from .pixels import MOST_PIXELS, as_bytes, opaque, upright
+from .folders import name_order, picture_files, stacks_in
+from .photos import header
+from .pixels import sharpness
+from .reader import Reader, images_in
+from .sources import Address, naming
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-
-def name_order(path: Path) -> list[Any]:
-    """Sorts as people number files: frame2 before frame10."""
-    parts = re.split(r"([0-9]+)", str(path))
-    return [[int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], parts]
+SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})  # that we write
 
 
-def find_pictures(paths: Iterable[Path], skip: Path | None = None) -> list[Path]:
-    """The files as given, and the pictures below the folders, each once.
+def _addresses(path: Path, planes: bool) -> Iterator[tuple[Hashable, Path]]:
+    """Each image of a file, with a key that is the same in every file that leads to it."""
+    address = Address.of(path)
+    with contextlib.ExitStack() as opened:
+        try:
+            images = images_in(address.file, opened, listing=True)
+        except PictureError:  # it is reported when its turn comes to be read
+            images = []
+        if not images or address.image or address.plane:
+            yield os.path.abspath(path), path
+            return
+        for number, image in enumerate(images, 1):
+            for plane in range(1, image.planes + 1) if planes and image.planes > 1 else [0]:
+                one = Address(path, number if len(images) > 1 else 0, plane)
+                yield (image.key or os.path.abspath(one.path), plane), one.path
 
-    Hidden files and folders, `._*` among them, are passed over, and so is the folder `skip`.
+
+def _stacks(files: list[Path]) -> Iterator[Path]:
+    """The stacks that these files of folders make. One that is a stack itself stays so."""
+    for folder in dict.fromkeys(file.parent for file in files):
+        stacks = stacks_in(folder)
+        for number, planes in enumerate(stacks, 1):
+            if len(planes) == 1 or len(list(_addresses(planes[0], True))) > 1:
+                yield from planes
+            else:
+                yield Address(folder, number if len(stacks) > 1 else 0).path
+
+
+def find_pictures(
+    paths: Iterable[Path], skip: Path | None = None, *, stack: bool = False, planes: bool = False
+) -> list[Path]:
+    """The files as given, and the pictures below the folders, each once and in name order.
+
+    A file with several regions or time points comes as `a.tif#1`, `a.tif#2` and so on. What looks
+    like a picture and cannot be read comes too, so that reading it gives the reason. With `stack`,
+    a folder of focal planes comes as one. With `planes`, as for holograms, each page of a stack
+    comes alone. Hidden files and folders are left out, and so is the folder `skip`.
     """
-    found: dict[str, Path] = {}
+    found: dict[Hashable, Path] = {}
     for path in paths:
-        below = []
-        for folder, folders, names in os.walk(path):
-            folders[:] = [
-                name
-                for name in folders
-                if name[0] != "." and not (skip and Path(folder, name).resolve() == skip.resolve())
-            ]
-            below += [Path(folder, name) for name in names if name[0] != "."]
-        pictures = [file for file in below if file.suffix.lower() in SUFFIXES]
-        for file in sorted(pictures, key=name_order) or [path]:
-            found.setdefault(os.path.abspath(file), file)
+        files = picture_files(path, skip)
+        for file in (sorted(_stacks(files), key=name_order) if stack else files) or [path]:
+            for key, address in _addresses(file, planes):
+                found.setdefault(key, address)
     return list(found.values())
 
 
-def is_tiff(path: Path) -> bool:
-    """By its first bytes, whatever its name. Raises if the file is missing or empty."""
-    try:
-        with path.open("rb") as file:
-            magic = file.read(4)
-    except IsADirectoryError:
-        raise PictureError(f"{path}: no pictures in this folder") from None
-    except OSError as error:
-        raise PictureError(f"{path}: {error.strerror}") from None
-    if not magic:
-        raise PictureError(f"{path}: the file is empty")
-    return magic in _TIFF_MAGIC
+def files_of(path: Path) -> list[Path]:
+    """The files on disk behind what `find_pictures` gave."""
+    address = Address.of(path)
+    stacks = stacks_in(address.file) if os.path.isdir(address.file) else []
+    return next(iter(stacks[max(address.image - 1, 0) :]), [address.file])
 
 
-def _header(file: IO[bytes], *kinds: str) -> ImageFile.ImageFile:
-    """Like `Image.open`, less its size guard: that is the caller's, and our limits are our own."""
-    start = file.read(16)
-    file.seek(0)
-    for kind in kinds:
-        importlib.import_module(f"PIL.{kind}ImagePlugin")
-        opener, accepts = Image.OPEN[kind.upper()]
-        if accepts and accepts(start):
-            return opener(file, "")
-    raise UnidentifiedImageError
-
-
-def read_samples(path: Path) -> NDArray[Any]:
-    """The picture as shown, grey or RGB, with the numbers that the file holds (8 or 16 bits)."""
-    if is_tiff(path):
-        from .tiff import Tiff  # its codecs take long to load
-
-        with Tiff(path) as tiff:
-            return tiff.samples()
-    try:
-        with path.open("rb") as file:
-            header = _header(file, "Jpeg", "Png", "Bmp", "WebP")
-            if header.width * header.height > MOST_PIXELS:
-                raise PictureError(
-                    f"{path}: {header.width}×{header.height} pixels is over the limit of "
-                    f"{MOST_PIXELS // 10**6} megapixels; save it as a tiled TIFF"
-                )
-            exif = Image.Exif()
-            exif.load(header.info.get("exif", b""))
-            file.seek(-2, os.SEEK_END)
-            if header.format in ("JPEG", "MPO") and file.read() != b"\xff\xd9":
-                header.load()  # OpenCV would take half a JPEG in silence
-            # By its number: OpenCV cannot open a name that is not UTF-8.
-            os.lseek(file.fileno(), 0, os.SEEK_SET)
-            # With a destination named, even None, it decodes straight into the array that it gives.
-            samples = cv2.imread(f"/dev/fd/{file.fileno()}", None, cv2.IMREAD_UNCHANGED)
-    except UnidentifiedImageError:
-        raise PictureError(f"{path}: not a JPEG, PNG, BMP, WebP or TIFF picture") from None
-    except (OSError, SyntaxError, ValueError, cv2.error):
-        samples = None
-    if samples is None:
-        raise PictureError(f"{path}: the picture is cut off or damaged")
-    if samples.ndim == 3:
-        swap = cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-        for band in np.array_split(samples, len(samples) // 64 + 1):  # with no second whole copy
-            cv2.cvtColor(band, swap, band)
-    return upright(opaque(samples), exif.get(ExifTags.Base.Orientation, 1))
+def read_samples(path: Path | str) -> NDArray[Any]:
+    """One whole picture, upright, grey or RGB, with the numbers that the file holds."""
+    with Reader(path) as reader, naming(path):
+        if reader.planes > 1:
+            first = Address.of(reader.path)._replace(plane=1).path
+            raise PictureError(f"holds {reader.planes} planes; name one, such as {first.name}")
+        return reader.samples()
 
 
 def read_picture(path: Path | str) -> Picture:
-    """The picture as shown: 8 bits, grey or RGB."""
-    return as_bytes(read_samples(Path(path)))
+    """The picture as shown: 8 bits, grey or RGB. Of a focus stack, its sharpest plane."""
+    with Reader(path) as reader, naming(path):
+        planes = map(reader.picture, range(reader.planes))
+        return next(planes) if reader.planes == 1 else max(planes, key=sharpness)
 
 
 def encoded(picture: NDArray[Any], suffix: str) -> bytes:
@@ -125,7 +101,7 @@ def encoded(picture: NDArray[Any], suffix: str) -> bytes:
 
 def decoded(data: bytes, most_px: int = 4096) -> Picture:
     """The reverse of `encoded`, for pictures that we stored ourselves."""
-    with _header(io.BytesIO(data), "Jpeg", "Png") as image:
+    with header(io.BytesIO(data), "Jpeg", "Png") as image:
         if max(image.size) > most_px:
             raise ValueError("a grain's picture is too large")
         return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))

@@ -24,6 +24,8 @@ from edgepollen.errors import ModelError
 from edgepollen.pictures.files import decoded, encoded
 from edgepollen.records import Floats, Mode, Picture
 
+from .greeting import without_greeting
+
 DESCRIPTION = "edgepollen.json"
 _KNOWN = "known.png"
 _BATCH = 8
@@ -118,8 +120,9 @@ class Network:
 
     def _opened(self, content: bytes) -> Any:
         try:
-            interpreter = Interpreter(model_content=content, num_threads=1)
-            interpreter.allocate_tensors()
+            with without_greeting():
+                interpreter = Interpreter(model_content=content, num_threads=1)
+                interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
             raise ModelError(f"{self.path}: LiteRT cannot run this model: {error}") from None
         self._shape = tuple(interpreter.get_input_details()[0]["shape"])

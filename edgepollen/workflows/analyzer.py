@@ -41,6 +41,7 @@ class Analyzer:
     ) -> None:
         self.mode, self.min_score, self.limits = mode, min_score, limits or Filter()
         self.detector = Detector(detector, mode)
+        self.detector.self_test()
         self.namer = load_namer(taxa, mode) if taxa else None
         classes = self.detector.about.names if len(self.detector.about.names) > 1 else ()
         self.taxa = self.namer.taxa if self.namer else tuple(map(Taxon, classes))
@@ -61,7 +62,8 @@ class Analyzer:
         """The grains of a file, of a grey or RGB array, or of what a `HologramLens` gave.
 
         A file is read as the `analyze` command reads it, with its own scale unless `um_per_px` is
-        given. With `stack`, a folder is one focus stack. `lens` focuses a raw hologram.
+        given. Of a file with several regions or time points, name one: `find_pictures` lists them.
+        With `stack`, a folder is one focus stack. `lens` focuses a raw hologram.
         What the pre-filter or the pack calls not pollen is left out; `describe` keeps it.
         """
         if um_per_px is not None and not 0.005 <= um_per_px <= 100:

@@ -1,6 +1,9 @@
 """Analyse whatever a file holds: a frame, a hologram, a focus stack, or a vast scan."""
 
-from collections.abc import Callable
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -9,18 +12,23 @@ import numpy as np
 
 from edgepollen.errors import PictureError
 from edgepollen.optics.stacks import fuse
-from edgepollen.pictures.files import find_pictures, is_tiff, read_picture, read_samples
-from edgepollen.pictures.pixels import as_bytes, resized, upright, white_level
+from edgepollen.pictures.files import read_samples
+from edgepollen.pictures.folders import stacks_in
+from edgepollen.pictures.pixels import resized
+from edgepollen.pictures.reader import Reader
+from edgepollen.pictures.sources import Box, naming
 from edgepollen.records import Floats, Grains, Picture, View, column
 from edgepollen.vision.boxes import distinct, spans
 from edgepollen.vision.crops import cut
 
 if TYPE_CHECKING:
     from edgepollen.optics.hologram import HologramLens
-    from edgepollen.pictures.tiff import Tiff
 
-_BAND_PIXELS = 40_000_000  # a TIFF with more is read in bands of about this size
-_BAND_OVERLAP_PX = 512  # and so the largest grain that is sure to be whole in one of them
+_PART_PIXELS = 40_000_000  # a picture with more is analysed in parts of about this size
+_STACK_PIXELS = 2_000_000_000  # of a part's planes together: fusing keeps a byte for 16 of them
+_LONGEST_PART_PX = 60_000
+_OVERLAP_PX = 512  # at least; and so the largest grain that is sure to be whole in one part
+_LARGEST_UM = 320.0  # the same where the scale is known
 _OVERVIEW_PX = 4096
 
 Keep = Callable[[Grains, View], Grains]
@@ -70,49 +78,54 @@ def _of_stack(
     return _of_view(view, replace(found, plane=planes, crops=crops), analyzer, keep)
 
 
-def _upright_boxes(boxes: Floats, width: int, height: int, orientation: int) -> Floats:
-    if orientation >= 5:
-        boxes, width, height = boxes[:, [1, 0, 3, 2]], height, width
-    if orientation in (2, 3, 6, 7):
-        boxes = boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
-    if orientation in (3, 4, 7, 8):
-        boxes = boxes[:, [0, 3, 2, 1]] * (1, -1, 1, -1) + (0, height, 0, height)
-    return boxes.astype(np.float32)
+def _of_part(
+    reader: Reader, box: Box, um_per_px: float | None, analyzer: GrainFinder, keep: Keep
+) -> Finding:
+    def plane(number: int) -> Picture:
+        return reader.region(box[0], box[1], box[2] - box[0], box[3] - box[1], plane=number)
+
+    if reader.planes > 1:
+        return _of_stack(plane, reader.planes, um_per_px, analyzer, keep)
+    view = View(plane(0), um_per_px)
+    return _of_view(view, analyzer.find(view), analyzer, keep)
 
 
-def _of_scan(tiff: "Tiff", um_per_px: float | None, analyzer: GrainFinder, keep: Keep) -> Finding:
-    white, zoom = tiff.white(), min(_OVERVIEW_PX / max(tiff.width, tiff.height), 1)
-    overview, parts = None, []
-    rows = max(_BAND_PIXELS // tiff.width, 3 * _BAND_OVERLAP_PX)
-    for top, bottom, low, high in spans(tiff.height, rows, _BAND_OVERLAP_PX):
-
-        def band(plane: int, top: int = top, bottom: int = bottom) -> Picture:
-            return as_bytes(tiff.rows(top, bottom, plane), white)
-
-        if tiff.planes > 1:
-            finding = _of_stack(band, tiff.planes, um_per_px, analyzer, keep)
-        else:
-            finding = _of_view(
-                view := View(band(0), um_per_px), analyzer.find(view), analyzer, keep
-            )
-            del view
-        grains, picture = finding.grains.moved(0, top), finding.view.picture
-        parts.append(grains[(grains.centres[:, 1] >= low) & (grains.centres[:, 1] < high)])
-        if overview is None:
-            overview = np.zeros(
-                (int(tiff.height * zoom) + 1, int(tiff.width * zoom) + 1, *picture.shape[2:]),
-                np.uint8,
-            )
-        strip = overview[int(top * zoom) : int(bottom * zoom) + 1]
-        strip[:] = resized(picture, *strip.shape[1::-1])
-        del finding, picture  # before the next band is decoded
-    assert overview is not None
-    grains = distinct(Grains.joined(parts))
-    grains = replace(
-        grains, boxes=_upright_boxes(grains.boxes, tiff.width, tiff.height, tiff.orientation)
+def _parts(reader: Reader, um_per_px: float | None) -> Iterator[tuple[Box, Floats, Floats]]:
+    """Boxes that cover a scan, each with the corners between which it answers for a centre."""
+    overlap = int(np.clip(_LARGEST_UM / um_per_px if um_per_px else 0, _OVERLAP_PX, 2000))
+    pixels = min(_PART_PIXELS, _STACK_PIXELS // reader.planes)
+    wide = min(max(math.isqrt(pixels), pixels // reader.height), reader.width)
+    if reader.strips == "across":  # each is then decoded once
+        wide = min(reader.width, _LONGEST_PART_PX)
+    tall = pixels // wide
+    if reader.strips == "down":
+        tall = min(reader.height, _LONGEST_PART_PX)
+        wide = pixels // tall
+    rows, columns = (
+        list(spans(length, max(most, 3 * overlap), overlap))
+        for length, most in ((reader.height, tall), (reader.width, wide))
     )
-    size = (tiff.height, tiff.width) if tiff.orientation >= 5 else (tiff.width, tiff.height)
-    return Finding(grains, View(upright(overview, tiff.orientation), um_per_px), size)
+    for (y0, y1, y_low, y_high), (x0, x1, x_low, x_high) in itertools.product(rows, columns):
+        yield (x0, y0, x1, y1), np.array([x_low, y_low]), np.array([x_high, y_high])
+
+
+def _of_scan(reader: Reader, um_per_px: float | None, analyzer: GrainFinder, keep: Keep) -> Finding:
+    size = reader.width, reader.height
+    zoom = min(_OVERVIEW_PX / max(size), 1)
+    overview, parts = None, []
+    for box, low, high in _parts(reader, um_per_px):
+        finding = _of_part(reader, box, um_per_px, analyzer, keep)
+        grains, picture = finding.grains.moved(*box[:2]), finding.view.picture
+        parts.append(grains[((grains.centres >= low) & (grains.centres < high)).all(1)])
+        if overview is None:
+            shape = math.ceil(reader.height * zoom), math.ceil(reader.width * zoom)
+            overview = np.zeros((*shape, *picture.shape[2:]), np.uint8)
+        x0, y0, x1, y1 = (edge * zoom for edge in box)
+        place = overview[int(y0) : math.ceil(y1), int(x0) : math.ceil(x1)]
+        place[:] = resized(picture, *place.shape[1::-1])
+        del finding, picture  # before the next part is decoded
+    assert overview is not None
+    return Finding(distinct(Grains.joined(parts)), View(overview, um_per_px), size)
 
 
 def own_crops(grains: Grains, _view: View) -> Grains:
@@ -132,49 +145,19 @@ def analyzed(
     stack: bool = False,
     keep: Keep = own_crops,
 ) -> Finding:
-    """With `stack`, `path` is a folder of planes. A TIFF's own scale is used unless one is given.
+    """`path` is one of what `find_pictures` gives; with `stack`, it may be a folder of planes.
 
-    `keep` reduces each part's grains to what the caller needs, while their crops are at hand.
+    The file's own scale is used unless one is given. `keep` reduces each part's grains to what
+    the caller needs, while their crops are at hand.
     """
-    try:
+    with naming(path):
+        if not stack and os.path.isdir(path) and stacks_in(path):
+            raise PictureError("a folder; give its pictures one by one, or take it as a stack")
         if lens:
-            return _of_view(
-                view := lens.focused(read_samples(path)), analyzer.find(view), analyzer, keep
-            )
-        if stack and path.is_dir():
-            files = find_pictures([path])
-            white = white_level(read_samples(files[len(files) // 2]))
-            return _of_stack(
-                lambda i: as_bytes(read_samples(files[i]), white),
-                len(files),
-                um_per_px,
-                analyzer,
-                keep,
-            )
-        if not is_tiff(path):
-            return _of_view(
-                view := View(read_picture(path), um_per_px), analyzer.find(view), analyzer, keep
-            )
-        from edgepollen.pictures.tiff import Tiff
-
-        with Tiff(path) as tiff:
-            um_per_px = um_per_px or tiff.um_per_px()
-            if tiff.width * tiff.height > _BAND_PIXELS:
-                return _of_scan(tiff, um_per_px, analyzer, keep)
-            if tiff.planes > 1:
-                white = white_level(tiff.samples(tiff.planes // 2))
-                return _of_stack(
-                    lambda i: as_bytes(tiff.samples(i), white),
-                    tiff.planes,
-                    um_per_px,
-                    analyzer,
-                    keep,
-                )
-            return _of_view(
-                view := View(as_bytes(tiff.samples()), um_per_px),
-                analyzer.find(view),
-                analyzer,
-                keep,
-            )
-    except PictureError as error:
-        raise error.of(path) from None
+            view = lens.focused(read_samples(path))
+            return _of_view(view, analyzer.find(view), analyzer, keep)
+        with Reader(path) as reader:
+            um_per_px = um_per_px or reader.um_per_px()
+            if reader.width * reader.height > _PART_PIXELS:
+                return _of_scan(reader, um_per_px, analyzer, keep)
+            return _of_part(reader, (0, 0, reader.width, reader.height), um_per_px, analyzer, keep)

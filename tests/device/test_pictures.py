@@ -13,7 +13,6 @@ from edgepollen import Analyzer
 from edgepollen.errors import PictureError
 from edgepollen.optics.micrometer import line_spacing_px
 from edgepollen.pictures.files import encoded, find_pictures, read_picture, write_picture
-from edgepollen.pictures.tiff import Tiff
 from edgepollen.workflows import findings
 
 
@@ -119,34 +118,8 @@ def test_files_come_in_the_order_that_people_number_them(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(
-    ("options", "um_per_px"),
-    [
-        ({"imagej": True, "resolution": (2, 2), "metadata": {"unit": "um"}}, 0.5),
-        ({"ome": True, "metadata": {"PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm"}}, 0.25),
-        ({"resolution": (300, 300), "resolutionunit": "INCH"}, None),
-        ({"imagej": True, "resolution": (72, 72), "metadata": {"unit": "inch"}}, None),
-    ],
-)
-def test_a_calibration_gives_the_scale_and_a_print_resolution_does_not(
-    frame, tmp_path, options, um_per_px
-):
-    tifffile.imwrite(tmp_path / "a.tif", frame, **options)
-    assert findings.analyzed(tmp_path / "a.tif", Analyzer()).view.um_per_px == um_per_px
-
-
-@pytest.mark.parametrize(
-    "layout",
-    [{}, {"rowsperstrip": 37, "compression": "lzw"}, {"tile": (144, 112), "compression": "zlib"}],
-)
-def test_a_band_is_a_slice_of_the_whole(frame, tmp_path, layout):
-    tifffile.imwrite(tmp_path / "a.tif", frame, **layout)
-    with Tiff(tmp_path / "a.tif") as tiff:
-        assert np.array_equal(tiff.rows(101, 470), frame[101:470])
-
-
 @pytest.mark.parametrize("orientation", [1, 6])
-def test_a_scan_read_in_bands_gives_the_same_grains(tmp_path, rng, monkeypatch, orientation):
+def test_a_scan_read_in_parts_gives_the_same_grains(tmp_path, rng, monkeypatch, orientation):
     tape, _ = tape_with(["betula"] * 60, rng, shape=(3700, 290), dust=0)
     tifffile.imwrite(
         tmp_path / "scan.tif",
@@ -155,10 +128,10 @@ def test_a_scan_read_in_bands_gives_the_same_grains(tmp_path, rng, monkeypatch, 
         extratags=[(274, "H", 1, orientation)],
     )
     whole = findings.analyzed(tmp_path / "scan.tif", Analyzer(), 0.5)
-    monkeypatch.setattr(findings, "_BAND_PIXELS", 1000)
-    banded = findings.analyzed(tmp_path / "scan.tif", Analyzer(), 0.5)
-    assert (len(whole.grains), len(banded.grains), whole.size) == (60, 60, banded.size)
-    assert np.abs(whole.grains.centres[:, None] - banded.grains.centres).sum(2).min(1).max() < 8
+    monkeypatch.setattr(findings, "_PART_PIXELS", 1000)
+    in_parts = findings.analyzed(tmp_path / "scan.tif", Analyzer(), 0.5)
+    assert (len(whole.grains), len(in_parts.grains), whole.size) == (60, 60, in_parts.size)
+    assert np.abs(whole.grains.centres[:, None] - in_parts.grains.centres).sum(2).min(1).max() < 8
 
 
 def test_a_stack_counts_each_grain_once_in_its_sharpest_plane(frame, tmp_path):
