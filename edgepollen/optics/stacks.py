@@ -55,7 +55,7 @@ def fuse(planes: Iterable[Picture]) -> Fused:
         else:
             raise PictureError(
                 f"plane {number} shows another field than the one before, so this is no focus"
-                " stack; give the pictures one by one"
+                " stack; give the pictures one by one, a file's pages as NAME#z1, NAME#z2…"
             )
         sharpness.append(energy)
         earlier = coarse.astype(np.float32)

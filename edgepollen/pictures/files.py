@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from edgepollen.errors import PictureError, StorageError
 from edgepollen.records import Picture
 
-from .folders import name_order, picture_files, stacks_in
+from .folders import PHOTOS, name_order, picture_files, stacks_in
 from .photos import header
 from .pixels import sharpness
 from .reader import Reader, images_in
-from .sources import Address, naming
+from .sources import Address, Source, naming
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})  # that we write
 
@@ -27,11 +27,11 @@ def _addresses(path: Path, planes: bool) -> Iterator[tuple[Hashable, Path]]:
     """Each image of a file, with a key that is the same in every file that leads to it."""
     address = Address.of(path)
     with contextlib.ExitStack() as opened:
-        try:
-            images = images_in(address.file, opened, listing=True)
-        except PictureError:  # it is reported when its turn comes to be read
-            images = []
-        if not images or address.image or address.plane:
+        images: Sequence[Source] = []
+        if address.file == path and path.suffix.lower() not in PHOTOS and os.path.isfile(path):
+            with contextlib.suppress(PictureError):  # it is reported when it is read
+                images = images_in(path, opened)
+        if not images:
             yield os.path.abspath(path), path
             return
         for number, image in enumerate(images, 1):

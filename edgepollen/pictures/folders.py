@@ -10,7 +10,8 @@ from edgepollen.errors import PictureError
 
 Kind = Literal["photo", "tiff", "heic", "scanner", "other"]
 
-_READ = frozenset(".jpg .jpeg .jpe .jfif .png .bmp .webp .tif .tiff .btf .tf2 .tf8 .svs".split())  # noqa: SIM905
+PHOTOS = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp"})
+_TIFF = frozenset({".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs"})
 _HEIC = frozenset({".heic", ".heif", ".hif"})
 _SCANNER = frozenset({".ndpi", ".mrxs", ".scn", ".bif", ".svslide", ".dcm", ".czi"})
 # Pictures and films that we cannot read. Several are TIFFs inside, with only a preview up front.
@@ -20,6 +21,7 @@ _OTHER = frozenset(
     .nd2 .lif .lof .zvi .oib .oif .oir .vsi .ims .ics .dv .isyntax .kfb .sdpc .vms .vmu .zarr
     .avi .mov .mp4 .mkv""".split()  # noqa: SIM905
 )
+_PICTURES = PHOTOS | _TIFF | _HEIC | _SCANNER | _OTHER
 _UNFINISHED = (".bak", ".tmp", ".part", ".crdownload", "~")  # copies, which would count twice
 _STARTS: dict[Kind, bytes] = {
     "tiff": rb"II[*+]\0|MM\0[*+]",
@@ -55,7 +57,7 @@ def kind_of(path: Path) -> Kind | None:
 def _is_picture(path: Path) -> bool:
     if path.name[0] == "." or path.name.lower().endswith(_UNFINISHED):
         return False
-    if any(path.suffix.lower() in suffixes for suffixes in (_READ, _HEIC, _SCANNER, _OTHER)):
+    if path.suffix.lower() in _PICTURES:
         return True
     with contextlib.suppress(PictureError):
         return os.path.isfile(path) and kind_of(path) is not None

@@ -47,6 +47,16 @@ def white_level(samples: NDArray[Any]) -> float:
     return next((2.0**bits - 1 for bits in (8, 10, 12, 14, 16) if top < 2**bits), 2 * top)
 
 
+def _origin(kind: np.dtype[Any], low: float, top: float) -> float:
+    """Where a sensor's 0 went, if its numbers were moved by half their type's range."""
+    half = 2.0 ** (8 * kind.itemsize - 1)
+    if kind.kind == "i" and low < 0 and (top < 0 or top - low > half / 2 or kind.itemsize == 1):
+        return -half
+    if kind.kind == "u" and low >= half and top < 1.125 * half:
+        return half
+    return 0.0
+
+
 def black_and_white(samples: NDArray[Any]) -> tuple[float, float]:
     """The values to show as 0 and 255. Black is 0 unless the numbers show that it is not."""
     if samples.dtype == np.uint8:
@@ -54,15 +64,16 @@ def black_and_white(samples: NDArray[Any]) -> tuple[float, float]:
     some, calm = _sampled(samples, _SAMPLED_PIXELS)
     low, top = -_brightest(-calm), _brightest(calm)
     span, noise = top - low, float(np.abs(some - calm).mean())
-    negative = low < -0.05 * abs(top)
-    if span > _CLEAR * noise and (negative or span < _FAINT * top):
+    black = _origin(samples.dtype, low, top)
+    negative = low - black < -0.05 * abs(top - black)
+    if span > _CLEAR * noise and (negative or span < _FAINT * (top - black)):
         return low - 0.1 * span, top + 0.1 * span
     if negative:  # noise alone, which must stay faint
         margin = _CLEAR * noise or 1.0
         return low - 4 * margin, top + margin
     if samples.dtype.kind in "fb" and top < 128:
         return 0.0, (1.0 if top <= 0 or 0.5 < top <= 1 else 1.1 * top)
-    return 0.0, 2.0 ** max(int(top).bit_length(), 8) - 1
+    return black, black + 2.0 ** max(int(top - black).bit_length(), 8) - 1
 
 
 def as_bytes(samples: NDArray[Any], shown: tuple[float, float] | None = None) -> Picture:

@@ -29,20 +29,16 @@ _OVERVIEW_PX = 4096  # a file with no level this small gets one, made once
 _SQUARE = 1.02  # pixels whose sides differ by less are square: scanners state both to four places
 
 
-def images_in(file: Path, opened: contextlib.ExitStack, listing: bool = False) -> Sequence[Source]:
-    """Those of a file, or the focus stacks of a folder.
-
-    For a `listing`, what needs no look inside to be listed gives none.
-    """
+def images_in(file: Path, opened: contextlib.ExitStack) -> Sequence[Source]:
+    """Those of a file, or the focus stacks of a folder."""
     with naming(file):
         if os.path.isdir(file) and file.suffix != ".zarr":
-            stacks = [] if listing else stacks_in(file)
-            if not stacks and not listing:
+            if not (stacks := stacks_in(file)):
                 raise PictureError("no pictures in this folder")
             return [opened.enter_context(contextlib.closing(_Stack(files))) for files in stacks]
         match "other" if os.path.isdir(file) else kind_of(file):
             case "photo":
-                return [] if listing else [photo(file)]
+                return [photo(file)]
             case "tiff":
                 from .tiff import tiff_images  # its codecs take long to load
 
@@ -237,13 +233,13 @@ class Reader:
     def _resampled(self, level: int, plane: int, box: Box, size: Size) -> Picture:
         """A box of the unturned picture at that size, from one level, piece by piece."""
         sides = self._levels[level]
+        if size == (box[2] - box[0], box[3] - box[1]) and sides == self._size:
+            return self._read(level, plane, box)
         starts, ends = np.reshape(box, (2, 2)) * np.divide(sides, self._size)
         span = ends - starts
         counts = np.ceil(span / _AT_ONCE_PX)
         if not self._source.tiled:
             counts = np.array([1, math.ceil(sides[0] * span[1] / _AT_ONCE_PX**2)])
-        if (span.round() == size).all() and span.prod() <= MOST_PIXELS // 3:
-            counts = np.ones(2)
         cuts = []  # along each axis, pairs of a place in the result and one in the level
         for axis in (0, 1):
             places = np.linspace(0, size[axis], min(int(counts[axis]), size[axis]) + 1).round()
@@ -254,8 +250,6 @@ class Reader:
             x0, y0 = min(x0, sides[0] - 1), min(y0, sides[1] - 1)
             piece = self._read(level, plane, (x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)))
             piece = resized(piece, right - left, bottom - top)
-            if piece.shape[1::-1] == size:
-                return piece
             if result is None:
                 result = np.empty((size[1], size[0], *piece.shape[2:]), np.uint8)
             result[top:bottom, left:right] = piece

@@ -1,7 +1,6 @@
 """Slide scanners' own formats, through OpenSlide."""
 
 import contextlib
-import math
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,8 @@ from PIL import Image
 from edgepollen.errors import PictureError
 
 from .sources import Box, PixelSize, Source, decoding, extra
+
+_BAND_PX = 512  # rows at a time, since each is copied several times
 
 
 class ScannerSlide(Source):
@@ -31,13 +32,17 @@ class ScannerSlide(Source):
 
     def read(self, level: int, plane: int, box: Box) -> NDArray[Any]:
         step = self._slide.level_downsamples[level]
-        corner = math.ceil(box[0] * step), math.ceil(box[1] * step)
-        with decoding():
-            part = self._slide.read_region(corner, level, (box[2] - box[0], box[3] - box[1]))
         colour = self._about.get("openslide.background-color", "ffffff")
-        ground = Image.new("RGB", part.size, f"#{colour}")
-        ground.paste(part, mask=part)
-        return np.array(ground)
+        samples = np.empty((box[3] - box[1], box[2] - box[0], 3), np.uint8)
+        for top in range(0, len(samples), _BAND_PX):
+            band = samples[top : top + _BAND_PX]
+            corner = round(box[0] * step), round((box[1] + top) * step)
+            with decoding():
+                part = self._slide.read_region(corner, level, band.shape[1::-1])
+            ground = Image.new("RGB", part.size, f"#{colour}")
+            ground.paste(part, mask=part)
+            band[:] = ground
+        return samples
 
     def pixel_sizes(self) -> list[PixelSize]:
         x, y = (float(self._about.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")

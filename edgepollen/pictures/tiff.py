@@ -137,9 +137,29 @@ def _is_smaller_copy(small: Any, large: Any) -> bool:
     return bool(np.ptp(a) < 3 or (np.ptp(b) > 0 and np.corrcoef(a, b)[0, 1] > 0.8))
 
 
+def _stacked(every: list[Any]) -> list[Any]:
+    """Pages that were written one by one and are alike make one series, as in any plain TIFF."""
+    groups: dict[object, list[Any]] = {}
+    for series in every:
+        tags = series.keyframe
+        alike = tags.shape, tags.dtype, tags.photometric, tags.is_reduced
+        groups.setdefault(alike if series.shape == tags.shape else id(series), []).append(series)
+    return [
+        tifffile.TiffPageSeries(
+            [series[0] for series in (first, *rest)],
+            (1 + len(rest), *first.shape),
+            first.dtype,
+            f"I{first.axes}",
+        )
+        if rest
+        else first
+        for first, *rest in groups.values()
+    ]
+
+
 def _plain_regions(file: Any) -> list[_Region]:
     """With no metadata to tell them apart, previews and pyramids stand among the pictures."""
-    every = [level for series in file.series for level in series.levels]
+    every = _stacked([level for series in file.series for level in series.levels])
     regions: dict[int, _Region] = {}
     for number, series in sorted(enumerate(every), key=lambda pair: -pair[1].keyframe.imagewidth):
         tags = series.keyframe

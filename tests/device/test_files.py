@@ -128,6 +128,7 @@ NUMBERS = {
     "a hot column": lambda g: spoiled(g.astype(np.uint16) * 16, 65535, np.s_[:, 0]),
     "a scale bar": lambda g: spoiled(g.astype(np.uint16) * 16, 65535, np.s_[450:460, 400:600]),
     "an offset": lambda g: g.astype(np.uint16) * 16 + 32768,
+    "any offset": lambda g: g.astype(np.uint16) * 4 + 9000,
     "signed": lambda g: g.astype(np.int16) * 16,
     "signed, from the lowest": lambda g: (g.astype(np.int32) * 16 - 32768).astype(np.int16),
     "signed bytes": lambda g: (g.astype(np.int16) - 128).astype(np.int8),
@@ -269,6 +270,15 @@ def test_a_preview_is_no_region_and_a_region_of_half_the_size_is_one(frame, tmp_
             file.write(picture, metadata=metadata)
     shapes = [read_picture(path).shape[:2] for path in find_pictures([tmp_path])]
     assert shapes == [(480, 640), (240, 320)]
+
+
+def test_planes_written_one_by_one_are_one_stack(small, tmp_path):
+    for blur in (4, 0.1, 3):
+        tifffile.imwrite(tmp_path / "a.tif", cv2.GaussianBlur(small, (0, 0), blur), append=True)
+    assert names([tmp_path]) == ["a.tif"]
+    assert np.array_equal(read_picture(tmp_path / "a.tif"), small)
+    with pytest.raises(PictureError, match=r"3 planes.*a\.tif#z1"):
+        read_samples(tmp_path / "a.tif")
 
 
 def test_a_stack_in_several_ome_files_comes_once_and_whole(small, tmp_path):

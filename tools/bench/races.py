@@ -24,9 +24,10 @@ from edgepollen.workflows.analyzer import Analyzer
 from .inputs import RIG, UM_PER_PX, Inputs
 from .meter import Meter, cpu_ms
 from .peers import Stacks
+from .scan import BROWSE, PLAIN_BROWSE, write_scan
 from .season import LAST_DAY, fill_season
 
-RACES = ("optical", "hologram", "focus", "pages")
+RACES = ("optical", "hologram", "focus", "scan", "pages")
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,12 @@ class Races:
             lambda: pyholoscope.refocus(intensity, pyholoscope.propagator(2048, *in_metres, 0.8e-3))
         )
         yield Race("a new depth", cpu_ms(lambda: wave.at(800)), "pyholoscope", theirs)
+
+    def scan(self) -> Iterator[Race]:
+        """A pyramid of 10 gigapixels: start, open, an overview and 100 tiles at all reductions."""
+        write_scan(file := self._home / "scan.tif", self._inputs.tape(0.25)[0].picture())
+        ours, peer = (self._meter.python(code, file, times=3) for code in (BROWSE, PLAIN_BROWSE))
+        yield Race("browsing a scan, API", ours.cpu_ms, "OpenSlide", peer.cpu_ms, ours.peak_mb)
 
     def pages(self) -> Iterator[Race]:
         """The dashboard with 5,000 cycles and 500,000 grains, beside itself with one day."""
