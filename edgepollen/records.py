@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -15,6 +15,24 @@ Mode = Literal["optical", "hologram"]
 
 UNKNOWN = "unknown"  # the taxon of a grain that fits none of the pack
 NOT_POLLEN = "not pollen"  # the label for what is no grain, when it has no class of its own
+RESERVED_NAMES = (UNKNOWN, "total", "date")  # counts and their CSV use these, so no taxon can
+
+
+class Range(NamedTuple):
+    """The values that a quantity can have, both ends included."""
+
+    low: float
+    high: float
+
+    def holds(self, value: float) -> bool:
+        """False for NaN too."""
+        return self.low <= value <= self.high
+
+
+UM_PER_PX = Range(0.005, 100)  # from an electron microscope's scale to a flatbed scanner's
+WAVELENGTH_NM = Range(200, 2000)  # what any camera sees
+PIXEL_UM = Range(0.01, 100)  # a sensor's pitch, or that divided by a lens's magnification
+REFRACTIVE_INDEX = Range(1, 2.5)  # from air to diamond
 
 # One level of an MQTT topic.
 _IN_TOPIC = r"[^/+#\x00-\x1f\x7f-\x9f]"

@@ -8,13 +8,14 @@ from typing import Any
 
 import click
 
+from edgepollen.atomic import replacing
 from edgepollen.records import Grains, View
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import emit, json_option, say
 from edgepollen.vision.shape import Shape, with_shapes
 from edgepollen.workflows.findings import Finding
 
-from . import options as shared
 from .batch import Batch
-from .output import emit, json_option, replacing, say
 from .paths import inputs
 
 Outcomes = Iterator[tuple[Path, dict[str, Any]]]

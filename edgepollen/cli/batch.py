@@ -10,11 +10,10 @@ from typing import Any, TypeVar
 
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.records import Filter
+from edgepollen.terminal.options import optics_from
+from edgepollen.terminal.output import Failures, with_progress
 from edgepollen.workflows.analyzer import Analyzer
 from edgepollen.workflows.findings import Finding, Keep, analyzed, own_crops
-
-from .options import optics_from
-from .output import Failures, with_progress
 
 Result = TypeVar("Result")
 

@@ -9,9 +9,9 @@ import numpy as np
 from edgepollen.errors import PictureError
 from edgepollen.pictures.files import find_pictures
 from edgepollen.taxa.namer import load_namer
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import Failures, emit, json_option, say, with_progress
 
-from . import options as shared
-from .output import Failures, emit, json_option, say, with_progress
 from .single import SingleGrains
 
 

@@ -12,9 +12,8 @@ import click
 from edgepollen.errors import SettingError
 from edgepollen.mqtt import collector
 from edgepollen.storage.archive import Archive
-
-from .options import FILE, POSITIVE, broker_from
-from .output import emit, json_option, say
+from edgepollen.terminal.options import FILE, POSITIVE, broker_from
+from edgepollen.terminal.output import emit, json_option, say
 
 _QUIET_S = 3.0  # after which a backlog is taken to be in, and what is missing is a hole
 _HOLES_EVERY_S = 600.0

@@ -21,9 +21,8 @@ from edgepollen.station.rehearsal import demo_settings, teach_drawn_taxa
 from edgepollen.station.station import Station
 from edgepollen.storage.logbook import Logbook, decode_measurement
 from edgepollen.storage.recovery import open_or_recover
-
-from .options import FOLDER, broker_from, mode_option
-from .output import emit, json_option, measurement_line, say, table
+from edgepollen.terminal.options import FOLDER, broker_from, mode_option
+from edgepollen.terminal.output import emit, json_option, measurement_line, say, table
 
 _SHAPES = {"optical": (1536, 2048), "hologram": (972, 1296)}
 

@@ -10,9 +10,9 @@ from edgepollen.config import load_settings
 from edgepollen.errors import InstrumentError
 from edgepollen.instrument.parts import Instrument
 from edgepollen.station.checkup import Checkup
+from edgepollen.terminal.options import FILE
+from edgepollen.terminal.output import emit, json_option, say
 
-from .options import FILE
-from .output import emit, json_option, say
 from .run import open_instrument
 
 

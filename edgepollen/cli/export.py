@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from edgepollen.atomic import replacing
 from edgepollen.config import load_settings, time_zone
 from edgepollen.counting.means import Season, Span, means, seasons
 from edgepollen.counting.sheets import write_means, write_rows
@@ -14,9 +15,8 @@ from edgepollen.errors import SettingError
 from edgepollen.storage.archive import Archive
 from edgepollen.storage.database import FILE_NAME, Database
 from edgepollen.storage.logbook import Logbook, Site
-
-from .options import FILE, Number
-from .output import emit, json_option, replacing
+from edgepollen.terminal.options import FILE, Number
+from edgepollen.terminal.output import emit, json_option
 
 
 @click.command()

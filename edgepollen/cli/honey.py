@@ -9,11 +9,11 @@ import click
 from edgepollen.counting.fields import once_each
 from edgepollen.counting.honey import FEWEST_GRAINS, spectrum
 from edgepollen.errors import SettingError
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import emit, json_option, say, table
 from edgepollen.web.charts import shares
 
-from . import options as shared
 from .batch import Batch
-from .output import emit, json_option, say, table
 from .paths import inputs
 from .survey import read_row, write_report
 

@@ -8,9 +8,9 @@ import click
 from edgepollen.errors import PictureError
 from edgepollen.optics.hologram import hologram_lens
 from edgepollen.pictures.files import read_samples
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import Failures, emit, json_option, say, with_progress
 
-from . import options as shared
-from .output import Failures, emit, json_option, say, with_progress
 from .paths import inputs, output_names
 
 

@@ -11,9 +11,8 @@ from edgepollen.mqtt.courier import Courier
 from edgepollen.station.upkeep import FolderInUseError, hold_folder
 from edgepollen.storage.database import Database
 from edgepollen.storage.logbook import Logbook
-
-from .options import FILE
-from .output import emit, json_option, say
+from edgepollen.terminal.options import FILE
+from edgepollen.terminal.output import emit, json_option, say
 
 
 @click.command()

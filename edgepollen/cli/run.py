@@ -12,9 +12,8 @@ from edgepollen.instrument.board import LinuxBoard, return_freed_memory
 from edgepollen.instrument.parts import Instrument
 from edgepollen.records import Measurement
 from edgepollen.station.station import Station
-
-from .options import FILE
-from .output import Failures, emit, json_option, measurement_line, say
+from edgepollen.terminal.options import FILE
+from edgepollen.terminal.output import Failures, emit, json_option, measurement_line, say
 
 
 def open_instrument(settings: Settings) -> contextlib.AbstractContextManager[Instrument]:

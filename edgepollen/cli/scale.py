@@ -7,9 +7,8 @@ import click
 from edgepollen.errors import PictureError
 from edgepollen.optics.micrometer import line_spacing_px
 from edgepollen.pictures.files import find_pictures, read_picture
-
-from .options import POSITIVE, paths_argument
-from .output import Failures, emit, json_option, say
+from edgepollen.terminal.options import POSITIVE, paths_argument
+from edgepollen.terminal.output import Failures, emit, json_option, say
 
 
 @click.command()

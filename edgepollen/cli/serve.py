@@ -10,10 +10,9 @@ import click
 from edgepollen.config import WebSettings, load_settings
 from edgepollen.errors import SettingError
 from edgepollen.storage.database import Database
+from edgepollen.terminal.options import FILE
+from edgepollen.terminal.output import emit, json_option
 from edgepollen.web.server import serving
-
-from .options import FILE
-from .output import emit, json_option
 
 
 @click.command()

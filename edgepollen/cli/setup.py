@@ -5,9 +5,8 @@ from pathlib import Path
 import click
 
 from edgepollen.station.card import host_name, take_in_card
-
-from .options import FOLDER
-from .output import emit, json_option, say
+from edgepollen.terminal.options import FOLDER
+from edgepollen.terminal.output import emit, json_option, say
 
 
 @click.command()

@@ -13,11 +13,11 @@ from edgepollen.counting.fields import Field, corners, joined, runs
 from edgepollen.counting.slide import Period, Transect, Trap, periods
 from edgepollen.errors import SettingError
 from edgepollen.records import Grains
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import emit, json_option, say, table
 from edgepollen.web.charts import over_time
 
-from . import options as shared
 from .batch import Batch
-from .output import emit, json_option, say, table
 from .paths import inputs
 from .survey import read_row, write_report
 

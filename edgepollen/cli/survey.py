@@ -5,15 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from edgepollen.atomic import replacing
 from edgepollen.counting.fields import Field
 from edgepollen.counting.sheets import write_rows
 from edgepollen.optics.stitching import stage_move, texture
 from edgepollen.records import Floats, Grains, View
 from edgepollen.storage.gallery import with_jpeg_crops
+from edgepollen.terminal.output import say
 from edgepollen.web.reports import report_html
 
 from .batch import Batch
-from .output import replacing, say
 
 
 def _keep(grains: Grains, _view: View) -> Grains:

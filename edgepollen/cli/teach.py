@@ -18,11 +18,11 @@ from edgepollen.taxa.descriptions import plain_taxon, read_taxa, same_name
 from edgepollen.taxa.namer import pack_path
 from edgepollen.taxa.pack import Example, load_pack, save_pack
 from edgepollen.taxa.reference import DUST_SCORE, without_strays
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import Failures, emit, json_option, say, table, with_progress
 from edgepollen.vision.backbone import Backbone
 
-from . import options as shared
 from .batch import Batch
-from .output import Failures, emit, json_option, say, table, with_progress
 from .single import SingleGrains
 
 _MOST_FROM_SAMPLES = 300  # examples of a taxon: more add time and no accuracy

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edgepollen.errors import SettingError
-from edgepollen.records import Floats
+from edgepollen.records import PIXEL_UM, REFRACTIVE_INDEX, WAVELENGTH_NM, Floats
 
 BAYER_PATTERNS = ("RGGB", "BGGR", "GRBG", "GBRG")
 _CACHED = 32_768  # numbers at a time, so that they stay in the processor's cache
@@ -25,16 +25,16 @@ class Optics:
     index: float = 1.0  # of the medium between sample and sensor
 
     def __post_init__(self) -> None:
-        if not 200 <= self.wavelength_nm <= 2000:
+        if not WAVELENGTH_NM.holds(self.wavelength_nm):
             raise SettingError(
                 f"a wavelength of {self.wavelength_nm:g} nm is no light that a camera sees; "
                 "give nanometres, such as 450 for blue"
             )
-        if not 0.01 <= self.pixel_um <= 100:
+        if not PIXEL_UM.holds(self.pixel_um):
             raise SettingError(
                 f"a pixel of {self.pixel_um:g} µm fits no sensor; give micrometres, such as 1.4"
             )
-        if not 1 <= self.index <= 2.5:
+        if not REFRACTIVE_INDEX.holds(self.index):
             raise SettingError(
                 f"a refractive index of {self.index:g} fits no medium; air is 1, water 1.33"
             )

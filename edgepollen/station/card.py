@@ -15,6 +15,7 @@ import msgspec
 import tomlkit
 from msgspec import Meta, Struct
 
+from edgepollen.atomic import replacing
 from edgepollen.config import Settings, read_section, read_toml, settings_from
 from edgepollen.errors import SettingError
 
@@ -50,14 +51,8 @@ def _write(path: Path, content: bytes, mode: int) -> None:
     """Whole or not at all, and only if it differs: this runs at every boot."""
     if path.exists() and path.read_bytes() == content:
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    part = path.with_name(f".{path.name}.part")
-    with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with replacing(path, "wb", mode) as file:
         file.write(content)
-        file.flush()
-        os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
-    part.replace(path)
     os.sync()
 
 
@@ -65,9 +60,8 @@ def _blank_out(path: Path, content: bytes = b"") -> None:
     """Replace a file, and overwrite its old bytes, which FAT would leave in its free space."""
     with path.open("r+b") as old:
         if content:
-            (part := path.with_name(f".{path.name}.part")).write_bytes(content)
-            os.sync()
-            part.replace(path)
+            with replacing(path, "wb") as new:
+                new.write(content)
         else:
             path.unlink()
         os.sync()

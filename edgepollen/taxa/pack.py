@@ -1,8 +1,6 @@
 """A taxon pack's file: a ZIP archive of JSON, plain numbers and JPEGs. Nothing in it is run."""
 
-import contextlib
 import hashlib
-import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from edgepollen.atomic import replacing
 from edgepollen.errors import ModelError, StorageError
 from edgepollen.records import Mode, Taxon
 from edgepollen.vision.network import BAD_ARCHIVE, member
@@ -62,44 +61,42 @@ class Pack:
 
     @property
     def id(self) -> str:
-        """Changes with anything that changes a name."""
-        digest = hashlib.sha256(repr((self.backbone, [t.name for t in self.taxa])).encode())
-        digest.update(self.head.means.astype("<f2").tobytes())
+        """Changes with all that changes a result: all that is stored but the examples."""
+        digest = hashlib.sha256(msgspec.json.encode(_index_of(self, [])))
+        for name in _ARRAYS:
+            digest.update(_stored(self.head, name))
         return digest.hexdigest()[:12]
 
 
-def save_pack(pack: Pack, path: Path) -> None:
-    """An older file stays until the new one is whole."""
-    listed = [msgspec.structs.replace(example, jpeg=b"") for example in pack.examples]
-    index = _Index(
+def _index_of(pack: Pack, examples: list[Example]) -> _Index:
+    return _Index(
         1,
         pack.mode,
         pack.backbone,
         list(pack.taxa),
         pack.head.logit_scale,
         pack.head.min_similarity,
-        listed,
+        examples,
         pack.head.offsets.astype(float).round(4).tolist(),
     )
-    part = path.with_name(f".{path.name}.part")
+
+
+def _stored(head: Head, array: str) -> bytes:
+    return getattr(head, array).astype("<f2").tobytes()
+
+
+def save_pack(pack: Pack, path: Path) -> None:
+    """An older file stays until the new one is whole."""
+    listed = [msgspec.structs.replace(example, jpeg=b"") for example in pack.examples]
+    index = msgspec.json.encode(_index_of(pack, listed))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with zipfile.ZipFile(part, "w") as archive:
-            archive.writestr(
-                zipfile.ZipInfo("pack.json"), msgspec.json.encode(index), zipfile.ZIP_DEFLATED
-            )
+        with replacing(path, "wb") as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(zipfile.ZipInfo("pack.json"), index, zipfile.ZIP_DEFLATED)
             for name in _ARRAYS:
-                archive.writestr(
-                    zipfile.ZipInfo(f"{name}.f16"), getattr(pack.head, name).astype("<f2").tobytes()
-                )
+                archive.writestr(zipfile.ZipInfo(f"{name}.f16"), _stored(pack.head, name))
             for number, example in enumerate(pack.examples):
                 archive.writestr(zipfile.ZipInfo(f"examples/{number}.jpg"), example.jpeg)
-        with part.open("rb") as written:
-            os.fsync(written.fileno())
-        part.replace(path)
     except OSError as error:
-        with contextlib.suppress(OSError):
-            part.unlink()
         raise StorageError(f"{path}: {error.strerror}") from None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from edgepollen.errors import ModelError, SettingError
 from edgepollen.pictures.files import decoded, encoded
 from edgepollen.pictures.pixels import reduced
-from edgepollen.records import UNKNOWN, Floats, Picture, Taxon
+from edgepollen.records import RESERVED_NAMES, UNKNOWN, Floats, Picture, Taxon
 from edgepollen.vision.backbone import Backbone
 
 from .head import Head, calibrated, fit_head
@@ -71,7 +71,7 @@ def _checked_names(examples: Sequence[Example]) -> list[str]:
             f"a pack takes 1 to {MOST_TAXA} taxa and up to {MOST_EXAMPLES} examples; here are"
             f" {len(counts)} and {len(examples)}"
         )
-    if reserved := [name for name in counts if name.casefold() in (UNKNOWN, "total", "date")]:
+    if reserved := [name for name in counts if name.casefold() in RESERVED_NAMES]:
         raise SettingError(
             f"{reserved[0]!r} cannot name a taxon, since counts use that word; rename or remove it"
         )

@@ -5,8 +5,10 @@ from scenes import ROOT
 
 ORDER = [
     "errors",
+    "atomic",
     "records",
     "config",
+    "terminal",
     "pictures",
     "optics",
     "vision",

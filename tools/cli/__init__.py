@@ -2,7 +2,7 @@
 
 import os
 
-from edgepollen.cli import Commands
+from edgepollen.terminal.commands import Commands
 
 
 def commands() -> Commands:

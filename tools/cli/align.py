@@ -6,11 +6,11 @@ from typing import Any
 import click
 import numpy as np
 
-from edgepollen.cli import options as shared
-from edgepollen.cli.output import Failures, json_option
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.optics.hologram import hologram_lens
 from edgepollen.pictures.files import SUFFIXES, write_picture
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import Failures, json_option
 
 from .report import report
 
@@ -22,7 +22,7 @@ from .report import report
 @click.option(
     "--um-per-px",
     "scale",
-    type=shared.Number(0.005, 100),
+    type=shared.SCALE,
     help="The optical picture's scale, if known.",
 )
 @click.option(

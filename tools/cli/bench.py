@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from edgepollen.cli.output import emit, json_option, say, table
+from edgepollen.terminal.output import emit, json_option, say, table
 
 from ..bench.growth import COMMANDS, Commands
 from ..bench.inputs import Inputs

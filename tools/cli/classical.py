@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 import numpy as np
 
-from edgepollen.cli.output import emit, json_option, table, with_progress
 from edgepollen.errors import SettingError
 from edgepollen.pictures.files import read_picture
 from edgepollen.taxa.namer import PackNamer
 from edgepollen.taxa.teaching import example_of, teach
+from edgepollen.terminal.output import emit, json_option, table, with_progress
 from edgepollen.vision.backbone import Backbone
 
 from ..data.sets import labelled_crops

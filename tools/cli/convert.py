@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 import numpy as np
 
-from edgepollen.cli.options import FILE, mode_option
-from edgepollen.cli.output import json_option
 from edgepollen.errors import ModelError, SettingError
 from edgepollen.pictures.files import find_pictures, read_picture
 from edgepollen.records import Mode
+from edgepollen.terminal.options import FILE, mode_option
+from edgepollen.terminal.output import json_option
 from edgepollen.vision.network import Description
 
 from ..data.sets import read_frame

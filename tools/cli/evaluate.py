@@ -7,8 +7,6 @@ from pathlib import Path
 import click
 import numpy as np
 
-from edgepollen.cli.options import FILE, scale_option
-from edgepollen.cli.output import json_option, with_progress
 from edgepollen.optics.autofocus import NoFocusError
 from edgepollen.optics.hologram import HologramLens
 from edgepollen.optics.propagation import Optics
@@ -16,6 +14,8 @@ from edgepollen.pictures.files import read_picture, read_samples
 from edgepollen.pictures.pixels import in_grey
 from edgepollen.records import View
 from edgepollen.taxa.namer import load_namer
+from edgepollen.terminal.options import FILE, scale_option
+from edgepollen.terminal.output import json_option, with_progress
 from edgepollen.vision.backbone import Backbone
 from edgepollen.workflows.analyzer import Analyzer
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
-from edgepollen.cli import options as shared
-from edgepollen.cli.output import Failures, emit, json_option, replacing, say, table
+from edgepollen.atomic import replacing
 from edgepollen.counting.sheets import write_rows
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.optics.hologram import hologram_lens
+from edgepollen.terminal import options as shared
+from edgepollen.terminal.output import Failures, emit, json_option, say, table
 from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.labels import Format

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from edgepollen.cli.output import emit, table
+from edgepollen.terminal.output import emit, table
 
 DATA = click.Path(path_type=Path, exists=True, file_okay=False)
 

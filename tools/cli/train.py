@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from edgepollen.cli.options import FILE, FOLDER, Number
-from edgepollen.cli.output import json_option
 from edgepollen.errors import SettingError
 from edgepollen.records import Mode
+from edgepollen.terminal.options import FILE, FOLDER, Number
+from edgepollen.terminal.output import json_option
 
 from .report import DATA, report
 

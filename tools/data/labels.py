@@ -14,7 +14,7 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
-from edgepollen.cli.output import replacing
+from edgepollen.atomic import replacing
 from edgepollen.errors import SettingError
 from edgepollen.pictures.files import find_pictures
 from edgepollen.records import Floats, column

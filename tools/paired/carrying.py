@@ -10,13 +10,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edgepollen.cli.output import replacing, with_progress
+from edgepollen.atomic import replacing
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.optics.hologram import HologramLens
 from edgepollen.optics.propagation import Optics
 from edgepollen.pictures.files import read_picture, read_samples, write_picture
 from edgepollen.pictures.pixels import in_colour
 from edgepollen.records import Floats, Grains, Mode, Surface, View
+from edgepollen.terminal.output import with_progress
 from edgepollen.vision.crops import cut
 from edgepollen.workflows.analyzer import Analyzer
 from edgepollen.workflows.findings import Finding, analyzed

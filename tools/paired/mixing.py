@@ -6,7 +6,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgepollen.cli.output import with_progress
 from edgepollen.errors import SettingError
 from edgepollen.optics.hologram import CLEAR, refocused
 from edgepollen.pictures.files import find_pictures, read_picture, write_picture
@@ -14,6 +13,7 @@ from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import Floats, Picture, Surface
 from edgepollen.simulation.hologram import Lamp, shadow
 from edgepollen.simulation.particles import Rng, overlap
+from edgepollen.terminal.output import with_progress
 from edgepollen.vision.crops import MARGIN, turned
 
 from ..data.composites import cut_outs, free_place

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from edgepollen.config import OpticsSettings, read_section, read_toml
 from edgepollen.errors import ModelError, PictureError, SettingError
 from edgepollen.optics.hologram import hologram_lens
+from edgepollen.records import UM_PER_PX
 from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.labels import Format, read_labels
@@ -64,7 +65,7 @@ class Study(Struct, frozen=True, forbid_unknown_fields=True):
     out: Path = Path("study")
     taxa: str | None = None
     detector: Path | None = None
-    um_per_px: Annotated[float, Meta(ge=0.005, le=100)] | None = None
+    um_per_px: Annotated[float, Meta(ge=UM_PER_PX.low, le=UM_PER_PX.high)] | None = None
     checked: Path | None = None
     labels: Format = "yolo"
     tile_px: Annotated[int, Meta(ge=64, le=2048)] = 640

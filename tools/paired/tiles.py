@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from edgepollen.cli.output import with_progress
 from edgepollen.errors import SettingError
 from edgepollen.pictures.files import read_picture, write_picture
 from edgepollen.pictures.pixels import in_colour
 from edgepollen.records import UNKNOWN, Floats, Picture
+from edgepollen.terminal.output import with_progress
 from edgepollen.vision.boxes import areas, spans
 from edgepollen.vision.crops import cut
 

@@ -12,6 +12,7 @@ from torch import nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 from tqdm import tqdm
 
+from edgepollen.atomic import replacing
 from edgepollen.records import Picture
 
 from .distributed import DEVICE, RANK, on_rank_zero, share_gradients, take_first_weights
@@ -30,9 +31,9 @@ def as_batch(pictures: list[Picture]) -> torch.Tensor:
 
 def save(state: Any, path: Path) -> Path:
     """An older file stays until the new one is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    torch.save(state, part := path.with_suffix(".part"))
-    return part.replace(path)
+    with replacing(path, "wb") as file:
+        torch.save(state, file)
+    return path
 
 
 def fit(

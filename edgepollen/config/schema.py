@@ -1,20 +1,28 @@
 """station.toml as typed settings. Each description serves the error message and `init` alike."""
 
-import re
-from collections.abc import Iterable, Iterator
-from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-import msgspec
 from msgspec import Meta, Struct
 
-from .errors import SettingError
-from .records import Filter, Mode, StationName
+from edgepollen.records import (
+    PIXEL_UM,
+    REFRACTIVE_INDEX,
+    UM_PER_PX,
+    WAVELENGTH_NM,
+    Filter,
+    Mode,
+    Range,
+    StationName,
+)
 
 
 def _is(description: str, example: Any = None, **limits: Any) -> Meta:
     return Meta(description=description, examples=None if example is None else [example], **limits)
+
+
+def _within(limits: Range) -> dict[str, Any]:
+    return {"ge": limits.low, "le": limits.high}
 
 
 def _pin(what: str, example: int | None = None) -> Meta:
@@ -65,7 +73,8 @@ class OpticsSettings(Struct, frozen=True):
     mode: Annotated[Mode, _is("optical or hologram")] = "optical"
     um_per_px: (
         Annotated[
-            float, _is("optical: micrometres of sample to a pixel, above 0", 0.5, ge=0.005, le=100)
+            float,
+            _is("optical: micrometres of sample to a pixel, above 0", 0.5, **_within(UM_PER_PX)),
         ]
         | None
     ) = None
@@ -73,14 +82,17 @@ class OpticsSettings(Struct, frozen=True):
         Annotated[
             float,
             _is(
-                "hologram: the light's wavelength in nanometres, 200 to 2000", 450, ge=200, le=2000
+                "hologram: the light's wavelength in nanometres, 200 to 2000",
+                450,
+                **_within(WAVELENGTH_NM),
             ),
         ]
         | None
     ) = None
     pixel_um: (
         Annotated[
-            float, _is("hologram: the sensor's pixel pitch in micrometres", 1.12, ge=0.01, le=100)
+            float,
+            _is("hologram: the sensor's pixel pitch in micrometres", 1.12, **_within(PIXEL_UM)),
         ]
         | None
     ) = None
@@ -105,7 +117,7 @@ class OpticsSettings(Struct, frozen=True):
         | None
     ) = None
     index: Annotated[
-        float, _is("hologram: the medium's refractive index, 1 to 2.5", ge=1, le=2.5)
+        float, _is("hologram: the medium's refractive index, 1 to 2.5", **_within(REFRACTIVE_INDEX))
     ] = 1.0
     bayer: (
         Annotated[str, _is("hologram: RGGB, BGGR, GRBG or GBRG if replayed frames are raw", "BGGR")]
@@ -160,6 +172,11 @@ class SamplerSettings(Struct, frozen=True):
         ]
         | None
     ) = None
+
+    @property
+    def cycle_minutes(self) -> float:
+        """From one cycle's start to the next."""
+        return self.period_minutes or self.minutes
 
 
 class TapeSettings(Struct, frozen=True):
@@ -294,132 +311,3 @@ def meta_of(kind: Any) -> Meta:
     """The description and the example that a setting's type carries."""
     parts = get_args(kind)
     return parts[-1] if get_origin(kind) is Annotated else meta_of(parts[0])
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """Any of the TOML files that users write."""
-    import tomllib
-
-    try:
-        if path.stat().st_size > 1_000_000:
-            raise SettingError(f"{path}: over the limit of 1 MB")
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise SettingError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SettingError(
-            f"{path}: not UTF-8 text; save it again with the encoding UTF-8"
-        ) from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingError(
-            f'{path}: {error}; text goes in straight "quotes", paths take /, and decimals a point'
-        ) from None
-
-
-def _unknown(key: str, section: str | None, beside: Iterable[str]) -> str:
-    import difflib
-
-    known = {name: f"{section}.{name}" if section else name for name in beside}
-    for s in msgspec.structs.fields(Settings):
-        for field in msgspec.structs.fields(s.type):
-            known.setdefault(field.name, f"{s.name}.{field.name}")
-    nearest = difflib.get_close_matches(key.lower(), known, 1, 0.0)[0]
-    return (
-        f"there is no setting {f'{section}.' if section else ''}{key}; did you mean"
-        f" {known[nearest]}?"
-    )
-
-
-def read_section(name: str, kind: Any, table: Any, folder: Path) -> Any:
-    """One table of a settings file, checked. Relative paths in it start at `folder`."""
-    if not isinstance(table, dict):
-        raise SettingError(f"{name} must be a section, written [{name}]")
-    fields = {field.name: field for field in msgspec.structs.fields(kind)}
-    values = {key: folder / f.default for key, f in fields.items() if isinstance(f.default, Path)}
-    for key, value in table.items():
-        if key not in fields:
-            raise SettingError(_unknown(key, name, fields))
-        try:
-            values[key] = msgspec.convert(
-                value,
-                fields[key].type,
-                strict=False,
-                dec_hook=lambda _, text: folder / Path(text).expanduser(),
-            )
-        except (msgspec.ValidationError, RuntimeError):
-            shown = "wrong" if key == "password" else repr(value)
-            raise SettingError(
-                f"{name}.{key} is {shown}; give {meta_of(fields[key].type).description}"
-            ) from None
-    for key in (key for key, field in fields.items() if field.required and key not in values):
-        raise SettingError(f"{name}.{key} is missing; give {meta_of(fields[key].type).description}")
-    return kind(**values)
-
-
-def _conflicts(s: Settings) -> Iterator[str]:
-    if s.camera.source == "replay" and not s.camera.frames:
-        yield "camera.frames is missing; give the folder of pictures to replay"
-    for key in ("wavelength_nm", "pixel_um"):
-        if (s.optics.mode == "hologram") != (getattr(s.optics, key) is not None):
-            yield f'optics.{key} and optics.mode = "hologram" need each other'
-    if s.optics.mode == "hologram" and s.optics.um_per_px:
-        yield "optics.um_per_px is for a lens; a hologram's scale follows from optics.pixel_um"
-    if (s.sampler.period_minutes or s.sampler.minutes) < s.sampler.minutes:
-        yield "sampler.period_minutes is less than sampler.minutes; a cycle must fit its period"
-    if (s.pins.flow is None) != (s.pins.pulses_per_litre is None):
-        yield "pins.flow and pins.pulses_per_litre need each other"
-    pins = [s.pins.light, s.pins.pump, s.pins.flow, *s.pins.stepper]
-    if len(set(pins)) < len(pins):
-        yield "pins gives one GPIO number to two parts"
-    if s.power.empty_v >= s.power.low_v:
-        yield "power.empty_v must be less than power.low_v"
-    if s.filter.min_um >= s.filter.max_um:
-        yield "filter.min_um must be less than filter.max_um"
-    if s.mqtt.password and not s.mqtt.username:
-        yield "mqtt.password needs mqtt.username"
-    if s.mqtt.key_file and not s.mqtt.cert_file:
-        yield "mqtt.key_file needs mqtt.cert_file"
-
-
-def time_zone(name: str | None) -> tzinfo | None:
-    """None stands for the computer's own."""
-    import difflib
-    import zoneinfo
-
-    try:
-        return zoneinfo.ZoneInfo(name) if name else None
-    except (KeyError, ValueError, OSError):
-        nearest = difflib.get_close_matches(str(name), zoneinfo.available_timezones(), 1)
-        raise SettingError(
-            f"there is no time zone {name!r}; give one such as {[*nearest, 'Europe/Berlin'][0]}"
-        ) from None
-
-
-def settings_from(tables: dict[str, Any], folder: Path) -> Settings:
-    """Check the tables of a station file. Relative paths start at `folder`."""
-    kinds = {field.name: field.type for field in msgspec.structs.fields(Settings)}
-    for name in (name for name in tables if name not in kinds):
-        raise SettingError(_unknown(name, None, kinds))
-    sections = {
-        name: read_section(name, kind, tables.get(name, {}), folder) for name, kind in kinds.items()
-    }
-    for name, key in (("models", "taxa"), ("station", "levels")):  # a file, or a shipped name
-        value = getattr(sections[name], key)
-        if value and ((folder / value).is_file() or not re.fullmatch(r"[a-z]+", value)):
-            sections[name] = msgspec.structs.replace(
-                sections[name], **{key: str(folder / Path(value).expanduser())}
-            )
-    settings = Settings(**sections)
-    time_zone(settings.station.timezone)
-    for conflict in _conflicts(settings):
-        raise SettingError(conflict)
-    return settings
-
-
-def load_settings(path: Path) -> Settings:
-    """Read and check a station file."""
-    tables = read_toml(path)
-    try:
-        return settings_from(tables, path.absolute().parent)
-    except SettingError as error:
-        raise SettingError(f"{path}: {error}") from None

@@ -1,11 +1,10 @@
-"""What commands print and write: JSON lines, tables, progress and CSV."""
+"""What commands print: JSON lines, tables and progress."""
 
-import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 import msgspec
@@ -87,16 +86,3 @@ def measurement_line(m: Measurement) -> str:
     counted = f"{m.total.count:4d} grains" if m.total else f"gap: {m.quality}"
     taxa = ", ".join(f"{taxon} {count.count}" for taxon, count in m.taxa.items())
     return f"{m.sequence:4d}  {m.end:%Y-%m-%d %H:%M}Z  {counted}  {amount:30}  {taxa}".rstrip()
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[str]]:
-    """A text file that takes the place of the old one only when it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    part = path.with_name(f".{path.name}.part")
-    try:
-        with part.open("w", encoding="utf-8", errors="replace", newline="") as file:
-            yield file
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)

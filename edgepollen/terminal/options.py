@@ -11,6 +11,7 @@ import click
 
 from edgepollen.config import MqttSettings, OpticsSettings
 from edgepollen.errors import SettingError
+from edgepollen.records import UM_PER_PX
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FILE = click.Path(path_type=Path, readable=False)
@@ -29,6 +30,7 @@ class Number(click.FloatRange):
 
 
 POSITIVE = Number(0, min_open=True)
+SCALE = Number(*UM_PER_PX)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -39,9 +41,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=FILE)
-scale_option = click.option(
-    "--um-per-px", type=Number(0.005, 100), help="The scale. Without it, no µm."
-)
+scale_option = click.option("--um-per-px", type=SCALE, help="The scale. Without it, no µm.")
 mode_option = click.option(
     "--mode", type=click.Choice(["optical", "hologram"]), default="optical", show_default=True
 )
