@@ -57,4 +57,5 @@ hardware: $(FULL)/ready
 lint: $(FULL)/ready
 	$(FULL)/bin/ruff check .
 	$(FULL)/bin/ruff format --check .
+	$(FULL)/bin/lint-imports --no-cache
 	$(FULL)/bin/mypy

@@ -7,49 +7,94 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from .version import __version__
+
 __all__ = [
     "Analyzer",
     "EdgepollenError",
+    "FileResult",
     "Filter",
     "Grains",
     "HologramLens",
     "Name",
+    "Observer",
     "Optics",
+    "OpticsSettings",
+    "Options",
     "Reader",
     "Shape",
+    "Store",
+    "Taxon",
+    "Trap",
+    "__version__",
+    "analyze_files",
+    "classify_files",
+    "describe_taxon",
     "find_pictures",
     "load_namer",
+    "name_grains",
+    "read_honey",
+    "read_means",
     "read_picture",
     "read_samples",
+    "read_slide",
+    "teach_folders",
+    "teach_from_labels",
+    "undo_naming",
     "with_shapes",
 ]
 
 if TYPE_CHECKING:
+    from .config import OpticsSettings
+    from .counting.slide import Trap
     from .errors import EdgepollenError
     from .optics.hologram import HologramLens
     from .optics.propagation import Optics
     from .pictures.files import find_pictures, read_picture, read_samples
     from .pictures.reader import Reader
-    from .records import Filter, Grains
+    from .records import Filter, Grains, Taxon
+    from .storage.store import Store
     from .taxa.namer import Name, load_namer
     from .vision.shape import Shape, with_shapes
+    from .workflows.analysis import analyze_files
     from .workflows.analyzer import Analyzer
+    from .workflows.batch import Observer, Options
+    from .workflows.crops import classify_files
+    from .workflows.export import read_means
+    from .workflows.honey import read_honey
+    from .workflows.listing import FileResult
+    from .workflows.review import describe_taxon, name_grains, teach_from_labels, undo_naming
+    from .workflows.slide import read_slide
+    from .workflows.teaching import teach_folders
 
-_HOMES = (
-    "errors",
-    "records",
-    "pictures.files",
-    "optics.hologram",
-    "vision.shape",
-    "taxa.namer",
-    "workflows.analyzer",
-)
+_HOMES = {
+    "errors": "EdgepollenError",
+    "records": "Filter Grains Taxon",
+    "config": "OpticsSettings",
+    "pictures.files": "find_pictures read_picture read_samples",
+    "pictures.reader": "Reader",
+    "optics.hologram": "HologramLens",
+    "optics.propagation": "Optics",
+    "vision.shape": "Shape with_shapes",
+    "taxa.namer": "Name load_namer",
+    "counting.slide": "Trap",
+    "storage.store": "Store",
+    "workflows.analyzer": "Analyzer",
+    "workflows.analysis": "analyze_files",
+    "workflows.batch": "Observer Options",
+    "workflows.crops": "classify_files",
+    "workflows.export": "read_means",
+    "workflows.honey": "read_honey",
+    "workflows.listing": "FileResult",
+    "workflows.review": "describe_taxon name_grains teach_from_labels undo_naming",
+    "workflows.slide": "read_slide",
+    "workflows.teaching": "teach_folders",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Load on first use, so that a command starts with no more than it needs."""
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := importlib.import_module(f".{home}", __name__), name):
-            return getattr(module, name)
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f".{home}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

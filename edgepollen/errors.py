@@ -17,6 +17,13 @@ class PictureError(EdgepollenError):
         return self if str(self).startswith(str(path)) else type(self)(f"{path}: {self}")
 
 
+class NothingReadError(PictureError):
+    """Not one picture of a sample could be read. Each has been reported already."""
+
+    def __init__(self, message: str = "none of the pictures could be read") -> None:
+        super().__init__(message)
+
+
 class ModelError(EdgepollenError):
     """A model or a taxon pack is missing, damaged or of the wrong kind."""
 

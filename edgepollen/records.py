@@ -109,6 +109,15 @@ class Grains:
         """Those that count."""
         return self if self.rejected is None else self[self.rejected == ""]
 
+    @property
+    def filter_reasons(self) -> NDArray[Any]:
+        """`rejected`, but "" where the only reason is a taxon that is not pollen."""
+        if self.rejected is None:
+            return column([""] * len(self))
+        if self.taxa is None:
+            return self.rejected.copy()
+        return np.where(self.rejected == self.taxa, "", self.rejected)
+
     def moved(self, x: float, y: float) -> "Grains":
         """The same grains, x pixels further right and y further down."""
         return replace(self, boxes=self.boxes + np.array([x, y, x, y], np.float32))

@@ -18,8 +18,8 @@ def rng():
 @pytest.fixture(scope="session")
 def drawn_pack(tmp_path_factory):
     from edgepollen.config import MqttSettings
+    from edgepollen.demo import demo_settings, teach_drawn_taxa
     from edgepollen.simulation.tape import TapeInView
-    from edgepollen.station.rehearsal import demo_settings, teach_drawn_taxa
 
     settings = demo_settings("optical", tmp_path_factory.mktemp("pack"), MqttSettings())
     teach_drawn_taxa(settings, TapeInView((1000, 1400), 0.5, np.random.default_rng(1)))

@@ -13,13 +13,13 @@ import click
 import msgspec
 
 from edgepollen.config import MqttSettings, WebSettings
+from edgepollen.demo import demo_settings, teach_drawn_taxa
 from edgepollen.errors import BrokerError, SettingError
 from edgepollen.mqtt.link import Link, topic
 from edgepollen.records import Measurement, Mode
 from edgepollen.simulation.instrument import SimulatedBoard, Simulator
-from edgepollen.station.rehearsal import demo_settings, teach_drawn_taxa
 from edgepollen.station.station import Station
-from edgepollen.storage.logbook import Logbook, decode_measurement
+from edgepollen.storage.measurements import decode_measurement
 from edgepollen.storage.recovery import open_or_recover
 from edgepollen.terminal.options import FOLDER, broker_from, mode_option
 from edgepollen.terminal.output import emit, json_option, measurement_line, say, table
@@ -49,8 +49,8 @@ def _subscriber(mqtt: MqttSettings, where: str) -> Iterator[None]:
 
 def _start(folder: Path, hours: int, mode: Mode) -> datetime:
     """Where the folder's last run ended, or so long ago that this one ends now."""
-    with open_or_recover(folder) as database:
-        latest, site = Logbook(database).latest(), Logbook(database).site
+    with open_or_recover(folder) as store:
+        latest, site = store.measurements.latest(), store.site
     if latest and not (latest.simulated and site.mode == mode):
         raise SettingError(
             f"{folder} holds another station's measurements; give --state-dir a folder of its own"

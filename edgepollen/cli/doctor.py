@@ -9,11 +9,10 @@ import click
 from edgepollen.config import load_settings
 from edgepollen.errors import InstrumentError
 from edgepollen.instrument.parts import Instrument
+from edgepollen.station.assembly import open_instrument
 from edgepollen.station.checkup import Checkup
 from edgepollen.terminal.options import FILE
 from edgepollen.terminal.output import emit, json_option, say
-
-from .run import open_instrument
 
 
 @click.command()

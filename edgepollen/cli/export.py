@@ -8,15 +8,12 @@ import click
 import msgspec
 
 from edgepollen.atomic import replacing
-from edgepollen.config import load_settings, time_zone
-from edgepollen.counting.means import Season, Span, means, seasons
-from edgepollen.counting.sheets import write_means, write_rows
+from edgepollen.counting.means import Season, Span, seasons
 from edgepollen.errors import SettingError
-from edgepollen.storage.archive import Archive
-from edgepollen.storage.database import FILE_NAME, Database
-from edgepollen.storage.logbook import Logbook, Site
+from edgepollen.reports.tables import write_means, write_rows
 from edgepollen.terminal.options import FILE, Number
 from edgepollen.terminal.output import emit, json_option
+from edgepollen.workflows.export import read_means
 
 
 @click.command()
@@ -56,28 +53,12 @@ def export(
 
     SOURCE is a station file, a state folder or a collector's --db.
     """
-    if source.lower().endswith(".toml"):
-        source = str(load_settings(Path(source)).station.state_dir)
-    site = Site()
-    with Archive(source) as archive:
-        if archive.path and archive.path.name == FILE_NAME and archive.is_station():
-            with Database(archive.path.parent, create=False) as database:
-                site = Logbook(database).site
-        stations = archive.stations()
-        if (len(stations) != 1 and not site.name) if station is None else station not in stations:
-            raise SettingError(
-                f"give --station as one of: {', '.join(stations[:30])}"
-                if stations
-                else "the database has no measurements yet"
-            )
-        measurements = [
-            m for name in ([station] if station else stations) for m in archive.measurements(name)
-        ]
-    rows = means(
-        measurements,
+    rows = read_means(
+        source,
         "day" if by_season else span,
-        time_zone(timezone or site.timezone),
-        min_coverage or site.min_coverage,
+        station=station,
+        timezone=timezone,
+        min_coverage=min_coverage,
     )
     if len({row.unit for row in rows if row.total is not None}) > 1 and not as_json:
         raise SettingError(

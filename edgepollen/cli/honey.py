@@ -1,33 +1,17 @@
 """`edgepollen honey`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from edgepollen.counting.fields import once_each
-from edgepollen.counting.honey import FEWEST_GRAINS, spectrum
-from edgepollen.errors import SettingError
+from edgepollen.counting.honey import FEWEST_GRAINS
+from edgepollen.errors import NothingReadError
 from edgepollen.terminal import options as shared
-from edgepollen.terminal.output import emit, json_option, say, table
-from edgepollen.web.charts import shares
+from edgepollen.terminal.output import Failures, emit, json_option, say, table
+from edgepollen.workflows.honey import read_honey
 
-from .batch import Batch
-from .paths import inputs
-from .survey import read_row, write_report
-
-_HEADER = (
-    "taxon",
-    "count",
-    "percent",
-    "low",
-    "high",
-    "nectar_percent",
-    "nectar_low",
-    "nectar_high",
-    "louveaux",
-)
+from .options import options_from
 
 
 @click.command()
@@ -48,34 +32,14 @@ _HEADER = (
 @json_option
 def honey(paths: tuple[Path, ...], nectarless: tuple[str, ...], out: Path, **options: Any) -> None:
     """The pollen spectrum of a honey, from pictures of its sediment."""
-    batch = Batch(options)
-    if not (taxa := batch.analyzer.taxa):
-        raise SettingError("a spectrum needs names; give --taxa")
-    spelled = {
-        name.casefold(): taxon.name for taxon in taxa for name in (taxon.display, taxon.name)
-    }
-    if strangers := [name for name in nectarless if name.casefold() not in spelled]:
-        raise SettingError(f"--nectarless {strangers[0]}: the pack has no such taxon")
-    without = {taxon.name for taxon in taxa if taxon.nectar is False} | {
-        spelled[name.casefold()] for name in nectarless
-    }
-    if not (fields := read_row(inputs(paths, out, None), batch)[0]):
-        return batch.failures.exit()
-    grains = once_each(fields)
-    assert grains.taxa is not None
-    found = spectrum(Counter(grains.taxa), without)
-    rows = [
-        (
-            s.taxon,
-            s.count,
-            s.percent,
-            *s.ci95,
-            s.nectar_percent,
-            *(s.nectar_ci95 or (None, None)),
-            s.louveaux,
+    failures = Failures(options["as_json"])
+    try:
+        read = read_honey(
+            paths, options_from(options), nectarless=nectarless, skip=out, observer=failures
         )
-        for s in found.shares
-    ]
+    except NothingReadError:
+        return failures.exit()
+    found = read.spectrum
     if options["as_json"]:
         emit(found)
     else:
@@ -91,7 +55,7 @@ def honey(paths: tuple[Path, ...], nectarless: tuple[str, ...], out: Path, **opt
                 "high",
                 "class",
             ),
-            rows,
+            read.rows(),
         )
         say(
             f"\n{found.grains} grains: {found.nectarless} of nectarless plants, {found.unknown}"
@@ -102,17 +66,6 @@ def honey(paths: tuple[Path, ...], nectarless: tuple[str, ...], out: Path, **opt
             f"That is fewer than the {FEWEST_GRAINS} grains that DIN 10760 asks for; add pictures.",
             aside=options["as_json"],
         )
-    display = {taxon.name: taxon.display for taxon in taxa}
-    chart = shares({display.get(s.taxon) or s.taxon: s.percent for s in found.shares[:20]})
-    write_report(
-        out,
-        "honey",
-        [_HEADER, *rows],
-        grains,
-        batch,
-        quiet=options["as_json"],
-        spectrum=found,
-        chart=chart,
-        sample=paths[0].absolute().name,
-    )
-    return batch.failures.exit()
+    page = read.write(out)
+    say(f"Wrote {page} and {page.with_suffix('.csv')}", aside=options["as_json"])
+    return failures.exit()

@@ -10,8 +10,7 @@ from edgepollen.optics.hologram import hologram_lens
 from edgepollen.pictures.files import read_samples
 from edgepollen.terminal import options as shared
 from edgepollen.terminal.output import Failures, emit, json_option, say, with_progress
-
-from .paths import inputs, output_names
+from edgepollen.workflows.paths import inputs, output_names
 
 
 @click.command()
@@ -33,7 +32,7 @@ def reconstruct(paths: tuple[Path, ...], out: Path | None, as_json: bool, **opti
             failures.report(path, error)
             continue
         if out:
-            from .results import write_field
+            from edgepollen.workflows.marking import write_field
 
             write_field(names[path], lens.view(amplitude, optics, surface))
         corners = [surface.at(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)]

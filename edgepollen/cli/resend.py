@@ -7,10 +7,9 @@ import click
 
 from edgepollen.config import load_settings
 from edgepollen.errors import SettingError
-from edgepollen.mqtt.courier import Courier
-from edgepollen.station.upkeep import FolderInUseError, hold_folder
-from edgepollen.storage.database import Database
-from edgepollen.storage.logbook import Logbook
+from edgepollen.mqtt.publisher import Publisher
+from edgepollen.storage.lock import FolderInUseError, hold_folder
+from edgepollen.storage.store import Store
 from edgepollen.terminal.options import FILE
 from edgepollen.terminal.output import emit, json_option, say
 
@@ -36,16 +35,15 @@ def resend(station_file: Path, first: int, last: int, as_json: bool) -> None:
     """Send stored measurements again, to fill a subscriber's holes."""
     settings = load_settings(station_file)
     folder = settings.station.state_dir
-    with Database(folder, create=False) as database:
-        logbook = Logbook(database)
-        if not (queued := logbook.queue_again(first, last)):
+    with Store(folder, create=False) as store:
+        if not (queued := store.outbox.queue_again(first, last)):
             raise SettingError(f"{folder} has no measurement with such a sequence number")
         try:
-            with hold_folder(folder), Courier(settings, folder):
+            with hold_folder(folder), Publisher(settings, folder):
                 running = False
         except FolderInUseError:
             running = True
-        waiting = logbook.backlog()
+        waiting = store.outbox.backlog()
     if as_json:
         emit({"queued": queued, "waiting": waiting})
     else:

@@ -1,37 +1,17 @@
 """`edgepollen run`."""
 
 import contextlib
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
-from edgepollen.config import Settings, load_settings
-from edgepollen.errors import SettingError
-from edgepollen.instrument.board import LinuxBoard, return_freed_memory
-from edgepollen.instrument.parts import Instrument
+from edgepollen.config import load_settings
+from edgepollen.instrument.board import return_freed_memory
 from edgepollen.records import Measurement
+from edgepollen.station.assembly import open_instrument
 from edgepollen.station.station import Station
 from edgepollen.terminal.options import FILE
 from edgepollen.terminal.output import Failures, emit, json_option, measurement_line, say
-
-
-def open_instrument(settings: Settings) -> contextlib.AbstractContextManager[Instrument]:
-    """The real one, or a simulated one that runs at the wall's pace."""
-    if settings.camera.source == "simulated":
-        from edgepollen.simulation.instrument import SimulatedBoard, Simulator
-
-        return contextlib.nullcontext(
-            Simulator(settings, SimulatedBoard(datetime.now(UTC), real_time=True)).instrument()
-        )
-    if settings.power.halt and not LinuxBoard().can_wake():
-        raise SettingError(
-            "power.halt is true, but nothing could wake this computer; it needs a Pi 5's clock and"
-            " the right to set its alarm"
-        )
-    from edgepollen.instrument.pins import pi_instrument
-
-    return pi_instrument(settings)
 
 
 @click.command()

@@ -9,7 +9,7 @@ import click
 
 from edgepollen.config import WebSettings, load_settings
 from edgepollen.errors import SettingError
-from edgepollen.storage.database import Database
+from edgepollen.storage.store import Store
 from edgepollen.terminal.options import FILE
 from edgepollen.terminal.output import emit, json_option
 from edgepollen.web.server import serving
@@ -38,7 +38,7 @@ def serve(source: Path, host: str | None, port: int | None, as_json: bool) -> No
     password = os.environ.get("EDGEPOLLEN_WEB_PASSWORD") or web.password
     if password and len(password) < 8:
         raise SettingError("EDGEPOLLEN_WEB_PASSWORD needs 8 characters or more")
-    Database(folder, create=False).__exit__()
+    Store(folder, create=False).close()
     with serving(
         folder, WebSettings(True, host or web.host, web.port if port is None else port, password)
     ) as address:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from edgepollen.station.card import host_name, take_in_card
+from edgepollen.provisioning import host_name, take_in_card
 from edgepollen.terminal.options import FOLDER
 from edgepollen.terminal.output import emit, json_option, say
 

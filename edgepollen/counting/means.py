@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Literal
 
@@ -59,8 +59,33 @@ def _exposure(measurement: Measurement) -> tuple[Literal["per_m3", "per_cm2_day"
     return "per_m3", m.air_m3 * (m.share_in_view or 0)
 
 
+def _counts(m: Measurement, by_hand: Sequence[str]) -> dict[str | None, int]:
+    """Of each taxon that the cycle measured, zeros too. None is the total."""
+    assert m.total
+    counts: dict[str | None, int] = dict.fromkeys((*m.named, *by_hand), 0)
+    if counts:
+        counts[UNKNOWN] = 0 if m.taxa else m.total.count  # with no pack, none is named
+    counts.update((taxon, c.count) for taxon, c in m.taxa.items())
+    counts[None] = m.total.count
+    return counts
+
+
+def _named_by_hand(day: Iterable[Measurement]) -> list[str]:
+    """Taxa that only people named on this day. Its other cycles had none of them, not a gap."""
+    seen: set[str] = set()
+    of_packs = {UNKNOWN}
+    for m in day:
+        seen.update(m.taxa)
+        of_packs.update(m.named)
+    return sorted(seen - of_packs)
+
+
 def _mean(
-    start: datetime, seconds: float, parts: list[tuple[Measurement, float]], least: float
+    start: datetime,
+    seconds: float,
+    parts: list[tuple[Measurement, float]],
+    least: float,
+    by_hand: Sequence[str],
 ) -> Mean:
     parts = [(m, part) for m, part in parts if _exposure(m)[1] > 0]
     if not parts:
@@ -70,11 +95,8 @@ def _mean(
     summed: dict[str | None, float] = defaultdict(float)
     for m, part in parts:
         own_unit, exposure = _exposure(m)
-        if own_unit == unit and m.total:
-            counts: dict[str | None, int] = dict.fromkeys((*m.named, UNKNOWN) if m.named else (), 0)
-            counts.update((taxon, c.count) for taxon, c in m.taxa.items())
-            counts[None] = m.total.count
-            for taxon, count in counts.items():
+        if own_unit == unit:
+            for taxon, count in _counts(m, by_hand).items():
                 covered[taxon] += part
                 summed[taxon] += part * count / exposure
     amounts = {
@@ -103,6 +125,10 @@ def means(
             end = following(start, span, zone)
             parts[start].append((m, (min(end, until) - max(start, m.start)).total_seconds()))
             start = end
+    days: dict[date, list[Measurement]] = defaultdict(list)
+    for start, within in parts.items():
+        days[start.astimezone(zone).date()] += [m for m, _ in within]
+    by_hand = {day: _named_by_hand(measured) for day, measured in days.items()}
     found = []
     start, last = (
         min(parts, default=None) or datetime.max.replace(tzinfo=UTC),
@@ -116,6 +142,7 @@ def means(
                 (end - start).total_seconds(),
                 parts.get(start, []),
                 min_coverage,
+                by_hand.get(start.astimezone(zone).date(), []),
             )
         )
         start = end

@@ -10,7 +10,7 @@ from edgepollen.config import MqttSettings
 from edgepollen.errors import BrokerError, StorageError
 from edgepollen.records import Measurement
 from edgepollen.storage.archive import Archive
-from edgepollen.storage.logbook import decode_measurement
+from edgepollen.storage.measurements import decode_measurement
 
 from .link import Link, topic
 
@@ -56,7 +56,7 @@ def collect(
 ) -> Iterator[tuple[int, Archive]]:
     """Collect for ever. After each commit and each quiet second, yields how many were stored."""
     everyone = topic("+", "measurement")
-    Archive(url, create=True).__exit__()  # a wrong URL stops the start; a later outage does not
+    Archive(url, create=True).close()  # a wrong URL stops the start; a later outage does not
     complaint = ""
     while True:
         try:

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from edgepollen import __version__
 from edgepollen.records import Taxon
+from edgepollen.version import __version__
 
 from .link import topic
 

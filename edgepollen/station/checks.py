@@ -3,33 +3,34 @@
 import cv2
 import numpy as np
 
-from edgepollen.counting.arrivals import Sight, shifted
 from edgepollen.errors import CycleError
 from edgepollen.pictures.pixels import zoomed
 from edgepollen.records import Floats
+
+from .arrivals import Pyramid, shifted
 
 _OVERLOADED = 0.4  # covered share of the view, at which too many grains hide each other
 _BLURRED_UM = 5.0  # standard deviation of the sharpest edges; birch is 22 µm across
 
 
-def _share_over(sight: Sight, thousandths: int) -> float:
-    return float((np.abs(sight.relative[::2, ::2]) > thousandths).mean())
+def _share_over(pyramid: Pyramid, thousandths: int) -> float:
+    return float((np.abs(pyramid.relative[::2, ::2]) > thousandths).mean())
 
 
-def covered(sight: Sight, *, fringes: bool) -> float:
+def covered(pyramid: Pyramid, *, fringes: bool) -> float:
     """The share of the view that holds something. Faint fringes disturb the next grains too."""
-    return _share_over(sight, 90 if fringes else 150)
+    return _share_over(pyramid, 90 if fringes else 150)
 
 
-def check_load(sight: Sight, *, fringes: bool) -> None:
+def check_load(pyramid: Pyramid, *, fringes: bool) -> None:
     """Only things hide grains altogether, and they are darker than fringes."""
-    if _share_over(sight, 300 if fringes else 150) > _OVERLOADED:
+    if _share_over(pyramid, 300 if fringes else 150) > _OVERLOADED:
         raise CycleError("overloaded", "grains hide each other on the tape; sample for less time")
 
 
-def check_light(sight: Sight) -> None:
+def check_light(pyramid: Pyramid) -> None:
     """Even a dark field has specks that shine."""
-    if cv2.blur(sight.half, (3, 3)).max() < 12:
+    if cv2.blur(pyramid.half, (3, 3)).max() < 12:
         raise CycleError("dead_light", "the picture is black; check the light and its wiring")
 
 
@@ -39,11 +40,11 @@ def _band(relative: Floats, fine: float, coarse: float) -> Floats:
     )
 
 
-def check_sharpness(sight: Sight, um_per_px: float) -> None:
+def check_sharpness(pyramid: Pyramid, um_per_px: float) -> None:
     """A sharp edge gets much shallower when it is blurred; a blurred one does not."""
-    step_um = um_per_px * sight.picture.shape[1] / sight.coarse.shape[1]
+    step_um = um_per_px * pyramid.picture.shape[1] / pyramid.coarse.shape[1]
     slopes = []
-    for picture in (sight.coarse, cv2.GaussianBlur(sight.coarse, (0, 0), 2.0)):
+    for picture in (pyramid.coarse, cv2.GaussianBlur(pyramid.coarse, (0, 0), 2.0)):
         slope = cv2.magnitude(cv2.Sobel(picture, -1, 1, 0), cv2.Sobel(picture, -1, 0, 1))
         slopes.append(float(slope[4:-4, 4:-4].max()) / 8)
     if slopes[1] > 0.008:  # there is something to verifier by

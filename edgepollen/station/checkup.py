@@ -7,14 +7,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from edgepollen.config import Settings
-from edgepollen.errors import CycleError, EdgepollenError, InstrumentError, PictureError
+from edgepollen.errors import (
+    CycleError,
+    EdgepollenError,
+    InstrumentError,
+    PictureError,
+    StorageError,
+)
 from edgepollen.instrument.parts import Exposure, Instrument, running
 from edgepollen.mqtt.link import Link, topic
 from edgepollen.pictures.files import find_pictures, read_samples
-from edgepollen.workflows.analyzer import Analyzer
+from edgepollen.storage.store import Store
+from edgepollen.workflows.packs import pack_in_use
 
 from .checks import check_sharpness
-from .eye import Eye, Look
+from .imager import Imager, TapeImage
+from .models import station_analyzer
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ class Checkup:
 
     def __init__(self, settings: Settings, instrument: Instrument | InstrumentError | None) -> None:
         self._settings, self._instrument = settings, instrument
-        self._eye: Eye | None = None
+        self._imager: Imager | None = None
         self._exposure: Exposure | None = None
 
     def verdicts(self) -> Iterator[Verdict]:
@@ -69,12 +77,14 @@ class Checkup:
 
     def models(self) -> str:
         s = self._settings
-        analyzer = Analyzer(
-            s.models.taxa, s.models.detector, mode=s.optics.mode, calendar=s.models.calendar
-        )
-        analyzer.detector.self_test()
-        self._eye = Eye(s.optics, analyzer)
-        return f"a known grain is found; {len(analyzer.taxa) or 'no'} taxa can be named"
+        try:
+            with Store(s.station.state_dir, create=False) as store:
+                in_use = pack_in_use(store, s.models.taxa)
+        except StorageError:  # it has not run yet, or will set its database aside
+            in_use = pack_in_use(None, s.models.taxa)
+        analyzer = station_analyzer(s, in_use)
+        self._imager = Imager(s.optics, analyzer)
+        return f"a known grain is found; {len(analyzer.taxa) or 'no'} taxa can be named ({in_use})"
 
     def camera(self) -> str:
         if isinstance(self._instrument, InstrumentError):
@@ -99,32 +109,32 @@ class Checkup:
             )
         return f"{on:.0f} on, {off:.0f} off"
 
-    def _look(self) -> tuple[Eye, Look]:
-        if not (self._eye and (exposure := self._exposure)):
+    def _take(self) -> tuple[Imager, TapeImage]:
+        if not (self._imager and (exposure := self._exposure)):
             raise _UnjudgedError("needs the models and the camera")
-        return self._eye, self._eye.look(lambda: exposure)
+        return self._imager, self._imager.take(lambda: exposure)
 
     def focus(self) -> str:
-        _, look = self._look()
-        if look.unfocused or not look.covered:
+        _, image = self._take()
+        if image.unfocused or not image.covered:
             raise _UnjudgedError("the tape is empty; put a little dust on it")
-        if look.view.surface:
-            return f"the tape is {look.view.surface.z_mm:.2f} mm from the sensor"
-        if not look.view.um_per_px:
+        if image.view.surface:
+            return f"the tape is {image.view.surface.z_mm:.2f} mm from the sensor"
+        if not image.view.um_per_px:
             raise _UnjudgedError("set optics.um_per_px, which `edgepollen scale` measures")
-        check_sharpness(look.sight, look.view.um_per_px)
+        check_sharpness(image.pyramid, image.view.um_per_px)
         return "sharp"
 
     def speed(self) -> str:
         began = time.process_time()
         try:
-            before = self._look()[1].remembered()
-            eye, after = self._look()
-            eye.arrivals(before, after, same_place=True)
+            before = self._take()[1].as_baseline()
+            imager, after = self._take()
+            imager.arrivals(before, after, same_place=True)
         except CycleError as error:
             raise _UnjudgedError(f"needs a picture that can be counted: {error}") from None
         cycle_s = time.process_time() - began
-        count = len(eye.analyzer.analyze(after.view))
+        count = len(imager.analyzer.analyze(after.view))
         return (
             f"a cycle with nothing new takes {cycle_s:.2f} s of CPU time, and this whole frame"
             f" ({count} grains) {time.process_time() - began - cycle_s:.2f} s more"

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from edgepollen.config import Settings
-from edgepollen.counting.arrivals import drift
 from edgepollen.errors import CycleError, InstrumentError
 from edgepollen.instrument.parts import Exposure, Instrument, running
 from edgepollen.records import Floats
 
+from .arrivals import drift
 from .checks import check_unchanged
-from .eye import Eye, Look
+from .imager import Imager, TapeImage
 from .recorder import Outcome
 
 _POLL_S = 10.0
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 class Cycle:
     """Runs cycles on an instrument. `advances` counts the places of tape that it has used."""
 
-    def __init__(self, settings: Settings, instrument: Instrument, eye: Eye) -> None:
-        self._settings, self._parts, self._eye = settings, instrument, eye
+    def __init__(self, settings: Settings, instrument: Instrument, imager: Imager) -> None:
+        self._settings, self._parts, self._imager = settings, instrument, imager
         self._last_good: Floats | None = None
         self._spoiled, self._misted = 0, False
         self.advances, self.tape_ended = 0, False
@@ -38,14 +38,14 @@ class Cycle:
         board = self._parts.board
         outcome, began_s, ended_s = Outcome(board.now()), board.monotonic(), None
         try:
-            before = self._fresh_look().remembered()
+            before = self._fresh_image().as_baseline()
             pumping()
             began_s = board.monotonic()
             self._sample(outcome, minutes, interrupted)
             ended_s = board.monotonic()
-            outcome.look = after = self._look()
-            outcome.grains = self._eye.arrivals(before, after, same_place=True)
-            self._last_good, self._spoiled = after.sight.coarse, 0
+            outcome.image = after = self._take()
+            outcome.grains = self._imager.arrivals(before, after, same_place=True)
+            self._last_good, self._spoiled = after.pyramid.coarse, 0
         except CycleError as error:
             log.warning("%s: %s", error.quality, error)
             outcome.quality = error.quality
@@ -83,16 +83,16 @@ class Cycle:
         self._parts.board.progress()
         return exposure
 
-    def _look(self) -> Look:
-        return self._eye.look(self._capture)
+    def _take(self) -> TapeImage:
+        return self._imager.take(self._capture)
 
-    def _fresh_look(self) -> Look:
+    def _fresh_image(self) -> TapeImage:
         """The tape before sampling, moved on first if it is crowded."""
-        look, crowded = self._look(), self._settings.tape.crowded
-        if look.covered >= crowded:
+        image, crowded = self._take(), self._settings.tape.crowded
+        if image.covered >= crowded:
             self.advance()
-            del look
-            if (look := self._look()).covered >= crowded:
+            del image
+            if (image := self._take()).covered >= crowded:
                 self.tape_ended = True
                 raise CycleError(
                     "end_of_tape", "the tape does not move on; load a new one, and clean the glass"
@@ -100,10 +100,10 @@ class Cycle:
         if self.tape_ended:  # and now there is a fresh one
             self.advances, self.tape_ended = 0, False
         # Mist that stays would spoil both pictures alike. After a day, a new tape is more likely.
-        earlier, now = self._last_good, look.sight.coarse
+        earlier, now = self._last_good, image.pyramid.coarse
         if earlier is not None and earlier.shape == now.shape and self._spoiled < 24:
             check_unchanged(earlier, now, drift(earlier, now), same_place=self._misted)
-        return look
+        return image
 
     def _sample(self, outcome: Outcome, minutes: float, interrupted: Callable[[], bool]) -> None:
         board, meter, nominal_l_min = (

@@ -1,27 +1,37 @@
 """Turns what a cycle saw into a measurement, and stores it whatever state the disk is in."""
 
+import contextlib
 import logging
 import uuid
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any
 
 from edgepollen.config import Settings
 from edgepollen.counting.concentration import share_of_deposit, with_counts
 from edgepollen.errors import StorageError
-from edgepollen.records import Grains, Measurement
-from edgepollen.storage.corrections import Corrections
-from edgepollen.storage.database import DamagedError, Database
-from edgepollen.storage.gallery import Gallery, Plate, with_jpeg_crops
-from edgepollen.storage.logbook import Logbook
+from edgepollen.records import Grains, Health, Measurement, Surface
+from edgepollen.storage.database import DamagedError
+from edgepollen.storage.frames import Frame
+from edgepollen.storage.pictures import EncodedFrame, with_jpeg_crops
 from edgepollen.storage.recovery import recover
+from edgepollen.storage.state import FOCUS, HEALTH, REPLAYED, TAPE_USED, ReplayProgress
+from edgepollen.storage.store import Store
 from edgepollen.workflows.analyzer import Analyzer
 
-from .eye import Look
+from .imager import TapeImage
 
 log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def despite_the_disk() -> Iterator[None]:
+    """For housekeeping, which must not end the measuring."""
+    try:
+        yield
+    except StorageError as error:
+        log.warning("%s", error)
 
 
 @dataclass
@@ -32,37 +42,43 @@ class Outcome:
     seconds: float = 0.0
     quality: str = "ok"
     air_m3: float | None = None
-    look: Look | None = None
+    image: TapeImage | None = None
     grains: Grains | None = None
     reference: str | None = None  # the plant that was shaken over the inlet
     unsure: tuple[str, float] | None = None  # boot and monotonic time of `end`, if no clock was set
-    notes: dict[str, Any] = field(default_factory=dict)  # stored in the same transaction
+    # The station's state after the cycle, which is stored in the same transaction.
+    health: Health | None = None
+    focus: Surface | None = None
+    tape_used: int | None = None
+    replayed: ReplayProgress | None = None
 
 
 @dataclass(frozen=True)
 class _Entry:
-    measurement: Measurement
-    plate: Plate | None
+    measurement: Measurement  # without its counts, which follow from the stored grains
+    frame: Frame
+    content: EncodedFrame | None
     outcome: Outcome
 
 
 class Recorder:
     """While the disk refuses, measurements wait in memory, without their pictures."""
 
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self.database = settings, database
-        self.logbook, self._gallery = Logbook(database), Gallery(database)
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._store = store
         self.waiting: deque[_Entry] = deque()
-        self._sequence = latest.sequence if (latest := self.logbook.latest()) else 0
+        latest = store.measurements.latest()
+        self._sequence = latest.sequence if latest else 0
 
     def _measurement(self, outcome: Outcome, analyzer: Analyzer) -> Measurement:
-        sampler, size_mm = self._settings.sampler, outcome.look and outcome.look.size_mm
+        sampler, size_mm = self._settings.sampler, outcome.image and outcome.image.size_mm
         share = sampler.share_in_view
         if share is None and sampler.jet_mm and size_mm:
             share = share_of_deposit(sampler.jet_mm, *size_mm) or None
         self._sequence += 1
         end = outcome.end.replace(microsecond=0)
-        measurement = Measurement(
+        return Measurement(
             schema=1,
             id=str(uuid.uuid4()),
             sequence=self._sequence,
@@ -77,63 +93,84 @@ class Recorder:
             total=None,
             taxa={},
             named=tuple(taxon.name for taxon in analyzer.taxa if taxon.pollen),
-            period_minutes=sampler.period_minutes or sampler.minutes,
+            period_minutes=sampler.cycle_minutes,
             area_cm2=float(f"{size_mm[0] * size_mm[1] / 100:.5g}") if size_mm else None,
             clock="unsure" if outcome.unsure else "sure",
             simulated=self._settings.camera.source == "simulated",
         )
-        if outcome.quality != "ok" or (grains := outcome.grains) is None:
-            return measurement
-        taxa = [None] * len(grains) if grains.taxa is None else grains.taxa.tolist()
-        assert grains.rejected is not None
-        return with_counts(measurement, zip(taxa, grains.rejected.tolist(), strict=True))
+
+    def _entry(self, outcome: Outcome, analyzer: Analyzer) -> _Entry:
+        measurement = self._measurement(outcome, analyzer)
+        image, grains = outcome.image, outcome.grains
+        outcome.image = outcome.grains = None  # so that the picture can be let go
+        if image is None:
+            return _Entry(measurement, Frame(), None, outcome)
+        view = image.view
+        frame = Frame(
+            measurement=measurement.id,
+            um_per_px=view.um_per_px / view.step if view.um_per_px else None,
+            z_mm=view.surface.z_mm if view.surface else None,
+        )
+        size = [n * view.step for n in view.picture.shape[1::-1]]
+        grains = with_jpeg_crops(grains or Grains.joined([]))
+        content = EncodedFrame.of(size, image.pyramid.small, grains)
+        return _Entry(measurement, frame, content, outcome)
 
     def record(self, outcome: Outcome, analyzer: Analyzer) -> Iterator[Measurement]:
         """Yields each measurement once it is stored: this one, after any that had to wait."""
-        plate = None
-        if (look := outcome.look) is not None:
-            size = [n * look.view.step for n in look.view.picture.shape[1::-1]]
-            plate = Plate.of(
-                size, look.sight.small, with_jpeg_crops(outcome.grains or Grains.joined([]))
-            )
-        measurement = self._measurement(outcome, analyzer)
-        outcome.look = outcome.grains = None
-        self.waiting.append(_Entry(measurement, plate, outcome))
+        self.waiting.append(self._entry(outcome, analyzer))
         try:
-            while self.waiting:
-                try:
-                    self._store(self.waiting[0])
-                except DamagedError:
-                    recover(self.database)
-                    self._store(self.waiting[0])
-                stored = self.waiting.popleft().measurement
-                self.logbook.copy_to_journal([stored])
-                yield stored
+            yield from self._flush()
         except StorageError as error:
             log.error("%s; %d measurements wait in memory", error, len(self.waiting))
-            self.waiting[-1] = _Entry(measurement, None, outcome)
+            if content := self.waiting[-1].content:
+                self.waiting[-1] = replace(self.waiting[-1], content=content.without_pictures())
 
-    def _store(self, entry: _Entry) -> None:
-        room = self._gallery.make_room(
-            self._settings.station.pictures_mb * 1e6
-            - (entry.plate.size_on_disk if entry.plate else 0)
-        )
-        with self.database.transaction():
-            self.logbook.write(entry.measurement)
-            if entry.plate:
-                frame = self._gallery.add(
-                    entry.plate, measurement=entry.measurement.id, with_pictures=room
-                )
-                if entry.outcome.reference:
-                    found = self._gallery.grains("WHERE frame = ? AND rejected = ''", frame)
-                    Corrections(self.database).label(
-                        [grain["grain"] for grain in found], entry.outcome.reference
-                    )
-            if entry.outcome.unsure:
-                self.database.rows(
-                    "INSERT INTO unsure VALUES (?, ?, ?)",
-                    entry.measurement.id,
-                    *entry.outcome.unsure,
-                )
-            for key, value in entry.outcome.notes.items():
-                self.database.set_note(key, value)
+    def finish(self) -> Iterator[Measurement]:
+        """A last try for those that wait. It is an error if they are lost."""
+        try:
+            yield from self._flush()
+        except StorageError as error:
+            raise StorageError(
+                f"{error}; {len(self.waiting)} measurements could not be stored; make room and run"
+                " again"
+            ) from None
+
+    def _flush(self) -> Iterator[Measurement]:
+        while self.waiting:
+            entry = self.waiting[0]
+            try:
+                measurement = self._write(entry)
+            except DamagedError:
+                recover(self._store)
+                measurement = self._write(entry)
+            self.waiting.popleft()
+            self._store.journal.append([measurement])
+            if entry.outcome.replayed:
+                self._store.journal.keep_replay(entry.outcome.replayed)
+            yield measurement
+
+    def _write(self, entry: _Entry) -> Measurement:
+        store, outcome = self._store, entry.outcome
+        measurement, content = entry.measurement, entry.content
+        needed = content.size_on_disk if content else 0
+        room = store.frames.make_room(self._settings.station.pictures_mb * 1e6 - needed)
+        with store.transaction():
+            if content:
+                content = content if room else content.without_pictures()
+                frame = store.frames.put(entry.frame, content, measurement.model)
+                if outcome.quality == "ok":
+                    measurement = with_counts(measurement, store.grains.tally(frame))
+                elif outcome.reference:
+                    examples = [g.grain for g in store.grains.of_frame(frame) if not g.rejected]
+                    store.corrections.label(examples, outcome.reference)
+            store.measurements.write(measurement)
+            if outcome.unsure:
+                store.measurements.mark_unsure(measurement.id, *outcome.unsure)
+            store.state.set(HEALTH, outcome.health)
+            store.state.set(FOCUS, outcome.focus)
+            if outcome.tape_used is not None:
+                store.state.set(TAPE_USED, outcome.tape_used)
+            if outcome.replayed:
+                store.state.set(REPLAYED, outcome.replayed)
+        return measurement

@@ -9,20 +9,36 @@ from edgepollen.config import Settings
 from edgepollen.errors import CycleError, SettingError
 from edgepollen.instrument.parts import Exposure
 from edgepollen.pictures.files import find_pictures, read_samples
-from edgepollen.storage.logbook import Logbook
+from edgepollen.pictures.folders import name_order
+from edgepollen.storage.state import REPLAYED, ReplayProgress
+from edgepollen.storage.store import Store
 
-from .eye import Eye, Look
+from .imager import Imager, TapeImage
 from .recorder import Outcome
 
 log = logging.getLogger(__name__)
 
 
-def _look(eye: Eye, path: Path) -> Look:
-    return eye.look(lambda: Exposure(read_samples(path)))
+def _take(imager: Imager, path: Path) -> TapeImage:
+    return imager.take(lambda: Exposure(read_samples(path)))
+
+
+def _progress(store: Store) -> ReplayProgress | None:
+    """The database's or the journal's, whichever has come further."""
+    known = filter(None, (store.state.get(REPLAYED), store.journal.replay()))
+    return max(known, key=lambda progress: name_order(Path(progress.last_done)), default=None)
+
+
+def _count_done(names: list[str], progress: ReplayProgress | None) -> int:
+    """By name order, since the last file that was done may have been removed."""
+    if not progress:
+        return 0
+    last = name_order(Path(progress.last_done))
+    return sum(name_order(Path(name)) <= last for name in names)
 
 
 def replayed(
-    settings: Settings, eye: Eye, logbook: Logbook
+    settings: Settings, imager: Imager, store: Store
 ) -> Iterator[Outcome | tuple[Path, str]]:
     """An outcome for each picture not yet counted, and each bad file with what is wrong with it.
 
@@ -35,48 +51,50 @@ def replayed(
     ]:
         raise SettingError(f"camera.frames: {folder} is no folder with pictures")
     names = [str(path.relative_to(folder)) for path in paths]
-    good, done = logbook.database.note("replayed") or (None, None)
-    first = names.index(done) + 1 if done in names else 0
+    progress = _progress(store)
+    good = progress.last_good if progress else None
+    first = _count_done(names, progress)
     before, since = None, 0
     if good in names and first:
         try:
             before, since = (
-                _look(eye, paths[names.index(good)]).remembered(),
+                _take(imager, paths[names.index(good)]).as_baseline(),
                 first - 1 - names.index(good),
             )
         except CycleError as error:
             log.warning("%s: %s", good, error)
-    period = timedelta(minutes=sampler.period_minutes or sampler.minutes)
+    period = timedelta(minutes=sampler.cycle_minutes)
     end = datetime.now(UTC).replace(microsecond=0) - period * (len(paths) - max(first, 1))
-    if latest := logbook.latest():
+    if latest := store.measurements.latest():
         end = max(end, latest.end)
 
     for number, (path, name) in enumerate(zip(paths, names, strict=True)):
         if number < first:
             continue
         since += 1
-        end += period * bool(number)
+        if number:
+            end += period
         outcome = Outcome(
             end,
             sampler.minutes * 60,
             air_m3=sampler.flow_l_min and sampler.flow_l_min * sampler.minutes / 1000,
         )
         try:
-            outcome.look = after = _look(eye, path)
+            outcome.image = after = _take(imager, path)
             if before is None:
                 outcome.quality = "bad_frame"  # that of the picture before
             else:
-                outcome.grains = eye.arrivals(before, after, same_place=False)
+                outcome.grains = imager.arrivals(before, after, same_place=False)
                 outcome.seconds += (since - 1) * period.total_seconds()
                 outcome.air_m3 = outcome.air_m3 and outcome.air_m3 * since
-            before, good, since = after.remembered(), name, 0
+            before, good, since = after.as_baseline(), name, 0
             del after
         except CycleError as error:
             outcome.quality = error.quality
             if error.quality == "overloaded":  # the tape will be changed: begin again from then
                 before = good = None
             yield path, str(error)
-        outcome.notes = {"replayed": (good, name)}
+        outcome.replayed = ReplayProgress(good, name)
         if number:
             yield outcome
         del outcome

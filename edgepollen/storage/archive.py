@@ -9,8 +9,9 @@ from typing import Any, Self
 from edgepollen.errors import SettingError, StorageError
 from edgepollen.records import Measurement
 
-from .database import FILE_NAME, MEASUREMENTS
-from .logbook import UPSERT, decode_measurement, row_of
+from .database import FILE_NAME
+from .measurements import UPSERT, decode_measurement, row_of
+from .migrations import COLLECTOR_MIGRATIONS
 
 _HOLES = """SELECT station, earlier + 1, sequence - 1 FROM (
     SELECT station, sequence,
@@ -53,21 +54,54 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
             ) from None
         except self._driver.Error as error:
             raise StorageError(f"{self.path or 'PostgreSQL'}: {error}") from None
-        if create:
-            with self._cursor() as cursor:
-                # Two collectors may start at once.
-                cursor.execute(
-                    "PRAGMA journal_mode = WAL"
-                    if self.path
-                    else "SELECT pg_advisory_xact_lock(1883)"
-                )
-                cursor.execute(MEASUREMENTS)
+        with contextlib.ExitStack() as unless_done:
+            unless_done.callback(self.close)
+            if not self.is_station():
+                self._migrate(create=create)
+            unless_done.pop_all()
+
+    def _version(self, cursor: Any) -> int:
+        """Version 1 was released without the table that says so."""
+        exists = (
+            "SELECT count(*) FROM sqlite_master WHERE name = ?"
+            if self.path
+            else "SELECT count(to_regclass(%s))"
+        )
+        if not cursor.execute(exists, ("schema_version",)).fetchone()[0]:
+            return int(cursor.execute(exists, ("measurements",)).fetchone()[0])
+        version = int(cursor.execute("SELECT max(version) FROM schema_version").fetchone()[0])
+        if version > len(COLLECTOR_MIGRATIONS):
+            raise StorageError(
+                f"{self.path or 'PostgreSQL'}: written by a newer edgepollen; upgrade this one"
+            )
+        return version
+
+    def _migrate(self, *, create: bool) -> None:
+        with self._cursor() as cursor:
+            version = self._version(cursor)
+            if version == len(COLLECTOR_MIGRATIONS) or not (version or create):
+                return
+            if self.path:  # the lock is for two collectors that start at once
+                cursor.execute("PRAGMA journal_mode = WAL")
+                cursor.execute("BEGIN IMMEDIATE")
+            else:
+                cursor.execute("SELECT pg_advisory_xact_lock(1883)")
+            for step in COLLECTOR_MIGRATIONS[self._version(cursor) :]:
+                for statement in step:
+                    cursor.execute(statement)
+            cursor.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
+            cursor.execute("DELETE FROM schema_version")
+            cursor.execute(f"INSERT INTO schema_version VALUES ({len(COLLECTOR_MIGRATIONS)})")
+
+    def close(self) -> None:
+        """Let go of the database."""
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
+        self.close()
 
     @contextlib.contextmanager
     def _cursor(self) -> Iterator[Any]:

@@ -1,93 +1,99 @@
-"""People's names for grains. The model's answer stays beside them, and each edit can be undone."""
+"""Whatever changes a stored grain's name, or whether it counts, and the revisions that follow."""
 
+import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from edgepollen.counting.concentration import with_counts
-from edgepollen.records import NOT_POLLEN, Measurement, Taxon
+from edgepollen.records import Measurement, Taxon
 
-from .database import Database
-from .gallery import Gallery
-from .logbook import Logbook
+from .database import AMONG, Database
+from .grains import GrainStore
+from .journal import Journal
+from .measurements import MeasurementStore
+from .taxa import TaxonStore
 
-_AMONG = "IN (SELECT value FROM json_each(?))"
+
+@dataclass
+class Change:
+    """What a correction touched."""
+
+    grains: int = 0
+    frames: set[int] = field(default_factory=set)
 
 
 class Corrections:
-    """Changes labels, and revises the measurements that they belong to."""
+    """The model's answer stays beside a person's label, and each labelling can be undone."""
 
     def __init__(self, database: Database) -> None:
-        self.database, self._logbook, self._gallery = database, Logbook(database), Gallery(database)
+        self._database = database
+        self._measurements = MeasurementStore(database)
+        self._grains = GrainStore(database)
+        self._taxa = TaxonStore(database)
 
-    def taxa(self) -> dict[str, Taxon]:
-        """Those of the pack at work, and those that people have described since."""
-        described = self.database.note("taxa", list[Taxon]) or []
-        return {
-            t.name: t
-            for t in (Taxon(NOT_POLLEN, pollen=False), *self._logbook.site.taxa, *described)
-        }
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[Change]:
+        """One transaction, which ends by counting the touched frames again."""
+        change = Change()
+        with self._database.transaction():
+            yield change
+            revised = self._recount(change.frames)
+        Journal(self._database.folder).append(revised)
 
-    def describe(self, taxon: Taxon) -> None:
-        """Add a taxon or change what is said of it. Whether it is pollen may change counts."""
-        with self.database.transaction():
-            was = self.taxa().get(taxon.name, Taxon(taxon.name))
-            others = [
-                t for t in self.database.note("taxa", list[Taxon]) or [] if t.name != taxon.name
-            ]
-            self.database.set_note("taxa", [*others, taxon])
-            grains = (
-                self._gallery.grains("WHERE label = ?", taxon.name)
-                if was.pollen != taxon.pollen
-                else []
-            )
-            revised = self._recount([grain["grain"] for grain in grains])
-        self._logbook.copy_to_journal(revised)
-
-    def label(self, grains: Sequence[int], label: str) -> int:
-        """Name grains; returns how many there were."""
-        with self.database.transaction():
-            found = self._gallery.grains(f"WHERE grain {_AMONG}", json.dumps(grains))
-            edit = (self.database.value("SELECT max(edit) FROM edits") or 0) + 1
-            self.database.many(
-                "INSERT INTO edits VALUES (?, ?, ?)",
-                [(edit, g["grain"], g["label"]) for g in found],
-            )
-            changes = [(label, self._gallery.crop(g), g["grain"]) for g in found]
-            self.database.many("UPDATE grains SET label = ?, crop = ? WHERE grain = ?", changes)
-            revised = self._recount(grains)
-        self._logbook.copy_to_journal(revised)
-        return len(found)
-
-    def undo(self) -> int:
-        """Take back the last edit; returns how many grains it had named."""
-        with self.database.transaction():
-            undone = self.database.rows(
-                "DELETE FROM edits WHERE edit = (SELECT max(edit) FROM edits) RETURNING earlier,"
-                " grain"
-            )
-            self.database.many("UPDATE grains SET label = ? WHERE grain = ?", map(tuple, undone))
-            revised = self._recount([grain for _, grain in undone])
-        self._logbook.copy_to_journal(revised)
-        return len(undone)
-
-    def _recount(self, grains: Sequence[int]) -> list[Measurement]:
-        other = {name for name, taxon in self.taxa().items() if not taxon.pollen}
-        frames = (
-            "SELECT frame, measurement FROM frames WHERE frame IN (SELECT frame FROM grains WHERE"
-            f" grain {_AMONG})"
-        )
+    def _recount(self, frames: set[int]) -> list[Measurement]:
         revised = []
-        for frame, id in self.database.rows(frames, json.dumps(grains)):
-            if (
-                old := self._logbook.get(id)
-            ) and old.total:  # a gap or a reference sample stays one
-                rows = self.database.rows(
-                    "SELECT taxon, rejected, label FROM grains WHERE frame = ?", frame
-                )
-                now = [
-                    (label, label * (label in other)) if label else (taxon, rejected)
-                    for taxon, rejected, label in rows
-                ]
-                if (new := with_counts(old, now)) != old:
-                    revised.append(self._logbook.revise(new))
+        for frame, id in self._database.rows(
+            f"SELECT frame, measurement FROM frames WHERE frame {AMONG} ORDER BY frame",
+            json.dumps(list(frames)),
+        ):
+            old = self._measurements.get(id)
+            if old and old.total:  # a gap or a reference sample stays one
+                new = with_counts(old, self._grains.tally(frame))
+                if new != old:
+                    revised.append(self._measurements.revise(new))
         return revised
+
+    def describe(self, taxa: Sequence[Taxon], *, by_person: bool = True) -> Change:
+        """Add taxa, or change what is said of them. Whether one is pollen may change counts."""
+        with self._changing() as change:
+            before = self._taxa.not_pollen()
+            for taxon in taxa:
+                self._taxa.put(taxon, by_person=by_person)
+            for name in before ^ self._taxa.not_pollen():
+                rows = self._database.rows(
+                    "SELECT frame FROM grains WHERE label = ? OR (taxon = ? AND label IS NULL)",
+                    name,
+                    name,
+                )
+                change.grains += len(rows)
+                change.frames.update(row[0] for row in rows)
+        return change
+
+    def label(self, grains: Sequence[int], label: str) -> Change:
+        """Name grains."""
+        with self._changing() as change:
+            found = self._grains.get(grains)
+            edit = (self._database.value("SELECT max(edit) FROM edits") or 0) + 1
+            self._database.many(
+                "INSERT INTO edits VALUES (?, ?, ?)", [(edit, g.grain, g.label) for g in found]
+            )
+            self._database.many(
+                "UPDATE grains SET label = ?, crop = ? WHERE grain = ?",
+                [(label, self._grains.crop(g.grain), g.grain) for g in found],
+            )
+            change.grains = len(found)
+            change.frames = {grain.frame for grain in found}
+        return change
+
+    def undo(self) -> Change:
+        """Take back the last labelling."""
+        with self._changing() as change:
+            undone = self._database.rows(
+                "DELETE FROM edits WHERE edit = (SELECT max(edit) FROM edits)"
+                " RETURNING earlier, grain"
+            )
+            self._database.many("UPDATE grains SET label = ? WHERE grain = ?", map(tuple, undone))
+            change.grains = len(undone)
+            change.frames = {g.frame for g in self._grains.get([grain for _, grain in undone])}
+        return change

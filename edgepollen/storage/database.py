@@ -2,52 +2,17 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
-
 from edgepollen.errors import StorageError
 
+from .migrations import MIGRATIONS
+
 FILE_NAME = "edgepollen.db"
-VERSION = 1
-
-# A collector's database has this table too, in SQLite or PostgreSQL. Times are ISO 8601 in UTC.
-MEASUREMENTS = """CREATE TABLE IF NOT EXISTS measurements (
-    station TEXT NOT NULL, id TEXT NOT NULL, sequence BIGINT NOT NULL, revision BIGINT NOT NULL,
-    start TEXT NOT NULL, payload TEXT NOT NULL, PRIMARY KEY (station, id))"""
-
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-{MEASUREMENTS};
-CREATE UNIQUE INDEX IF NOT EXISTS by_id ON measurements (id);
-CREATE INDEX IF NOT EXISTS by_sequence ON measurements (sequence);
-CREATE INDEX IF NOT EXISTS by_start ON measurements (start);
-CREATE TABLE IF NOT EXISTS originals (id TEXT PRIMARY KEY, payload TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS outbox (position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS unsure (id TEXT PRIMARY KEY, boot TEXT NOT NULL, end_s REAL NOT NULL);
-CREATE TABLE IF NOT EXISTS days (day TEXT PRIMARY KEY, mean TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS frames (
-    frame INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, measurement TEXT UNIQUE,
-    fingerprint TEXT UNIQUE, result TEXT, width INTEGER, height INTEGER,
-    file TEXT NOT NULL, preview_bytes INTEGER NOT NULL, kept_bytes INTEGER NOT NULL);
-CREATE INDEX IF NOT EXISTS with_pictures ON frames (frame, kept_bytes) WHERE kept_bytes > 0;
-CREATE TABLE IF NOT EXISTS grains (
-    grain INTEGER PRIMARY KEY AUTOINCREMENT, frame INTEGER NOT NULL,
-    x0 REAL, y0 REAL, x1 REAL, y1 REAL, score REAL, taxon TEXT, confidence REAL, diameter_um REAL,
-    rejected TEXT NOT NULL, at INTEGER, length INTEGER, label TEXT, crop BLOB);
-CREATE INDEX IF NOT EXISTS by_frame ON grains (frame);
-CREATE INDEX IF NOT EXISTS labelled ON grains (label) WHERE label IS NOT NULL;
-CREATE INDEX IF NOT EXISTS unnamed ON grains (grain)
-    WHERE label IS NULL AND rejected = '' AND coalesce(taxon, 'unknown') = 'unknown';
-CREATE INDEX IF NOT EXISTS refused ON grains (grain) WHERE label IS NULL AND rejected != '';
-CREATE TABLE IF NOT EXISTS edits (
-    edit INTEGER NOT NULL, grain INTEGER NOT NULL, earlier TEXT, PRIMARY KEY (edit, grain));
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+AMONG = "IN (SELECT value FROM json_each(?))"  # takes a list of any length, as JSON
+NO_LIMIT = 2**62  # above every row's number
 
 
 class DamagedError(StorageError):
@@ -67,26 +32,44 @@ class Database(contextlib.AbstractContextManager["Database"]):
         self.open()
 
     def open(self) -> None:
-        """Connect, and lay out a new file."""
+        """Connect, and bring the file up to this release's version."""
         with self._explained(), contextlib.ExitStack() as unless_done:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
             unless_done.callback(self._connection.close)
             self._connection.row_factory = sqlite3.Row
             self._connection.execute("PRAGMA synchronous = FULL")
-            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
-                raise StorageError(f"{self.path}: written by a newer edgepollen; upgrade this one")
-            if version < VERSION:
+            if self._version() < len(MIGRATIONS):
                 self._connection.execute("PRAGMA journal_mode = WAL")
-                self._connection.executescript(_SCHEMA)
+                self._migrate()
             unless_done.pop_all()
+
+    def _version(self) -> int:
+        version: int = self.value("PRAGMA user_version")
+        if version > len(MIGRATIONS):
+            raise StorageError(f"{self.path}: written by a newer edgepollen; upgrade this one")
+        return version
+
+    def _migrate(self) -> None:
+        with self.transaction():  # the version is read again, since another process may have won
+            for step in MIGRATIONS[self._version() :]:
+                self.apply(step)
+            self.rows(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def apply(self, step: Callable[[sqlite3.Connection], None]) -> None:
+        """Run a migration's step."""
+        with self.transaction():
+            step(self._connection)
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
+        self.close()
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -128,18 +111,16 @@ class Database(contextlib.AbstractContextManager["Database"]):
         with self._explained():
             self._connection.executemany(statement, rows)
 
-    def note(self, key: str, kind: Any = Any) -> Any:
-        """A small fact that outlasts a restart, or None."""
-        text = self.value("SELECT value FROM notes WHERE key = ?", key)
-        return text and msgspec.json.decode(text, type=kind)
+    def insert(self, table: str, values: dict[str, Any]) -> int:
+        """Add a row, given by column; returns its number."""
+        marks = ", ".join("?" * len(values))
+        number: int = self.value(
+            f"INSERT INTO {table} ({', '.join(values)}) VALUES ({marks}) RETURNING rowid",
+            *values.values(),
+        )
+        return number
 
-    def set_note(self, key: str, value: Any) -> None:
-        """None forgets it."""
-        if value is None:
-            self.rows("DELETE FROM notes WHERE key = ?", key)
-        else:
-            self.rows(
-                "INSERT OR REPLACE INTO notes VALUES (?, ?)",
-                key,
-                msgspec.json.encode(value).decode(),
-            )
+    def update(self, table: str, number: int, values: dict[str, Any]) -> None:
+        """Set some columns of the row that has this number."""
+        settings = ", ".join(f"{name} = ?" for name in values)
+        self.rows(f"UPDATE {table} SET {settings} WHERE rowid = ?", *values.values(), number)

@@ -1,4 +1,4 @@
-"""After a power cut has damaged the database: set it aside, save what it holds, and go on."""
+"""A station's database after a power cut, a full disk, or the restoring of a backup."""
 
 import contextlib
 import logging
@@ -8,49 +8,71 @@ from pathlib import Path
 
 import msgspec
 
-from .database import FILE_NAME, DamagedError, Database
-from .logbook import JOURNAL, UPSERT, Logbook, decode_measurement, row_of
+from .database import FILE_NAME, NO_LIMIT, DamagedError
+from .measurements import decode_measurement
+from .migrations import separate_taxa
+from .pictures import PictureFiles
+from .store import Store
 
-_SAVED = ("measurements", "originals", "notes", "frames", "grains")
+_SAVED = ("measurements", "originals", "notes", "taxa", "frames", "grains")
+_JOURNAL_TAIL_BYTES = 64_000  # its last few dozen lines, which any older backup lacks
 log = logging.getLogger(__name__)
 
 
-def _salvage(damaged: Path, database: Database) -> None:
-    """Each table from both ends, up to the first page that cannot be read."""
-    with contextlib.closing(
-        sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)
-    ) as old:
+def _salvage_row(table: str, row: sqlite3.Row, columns: list[str], store: Store) -> None:
+    if table == "measurements":
+        with contextlib.suppress(msgspec.DecodeError, UnicodeError):  # torn by the power cut
+            store.measurements.restore(decode_measurement(str(row["payload"]).encode()))
+        return
+    values = {name: value for name, value in dict(row).items() if name in columns}
+    store.database.rows(
+        f"INSERT OR IGNORE INTO {table} ({', '.join(values)})"
+        f" VALUES ({', '.join('?' * len(values))})",
+        *values.values(),
+    )
+
+
+def _salvage(damaged: Path, store: Store) -> None:
+    """Each table from both ends, up to the first page that cannot be read. Any version will do."""
+    uri = f"{damaged.absolute().as_uri()}?mode=ro"
+    with contextlib.closing(sqlite3.connect(uri, uri=True)) as old:
+        old.row_factory = sqlite3.Row
         for table in _SAVED:
+            columns = [row["name"] for row in store.database.rows(f"PRAGMA table_info({table})")]
             for order in ("ASC", "DESC"):
                 with contextlib.suppress(sqlite3.DatabaseError):
                     for row in old.execute(f"SELECT * FROM {table} ORDER BY rowid {order}"):
-                        if table == "measurements":
-                            _restore(str(row[-1]).encode(), database)
-                        else:
-                            database.rows(
-                                f"INSERT OR IGNORE INTO {table} VALUES"
-                                f" ({','.join('?' * len(row))})",
-                                *row,
-                            )
+                        _salvage_row(table, row, columns, store)
 
 
-def _restore(payload: bytes, database: Database) -> None:
-    with contextlib.suppress(msgspec.DecodeError, UnicodeError):  # torn by the same power cut
-        database.rows(UPSERT, *row_of(decode_measurement(payload)))
-
-
-def _refill(database: Database) -> None:
+def _refill(store: Store) -> None:
     """From the files set aside and the journal. All is queued again: a repeat has the same id."""
-    with database.transaction():
-        for damaged in sorted(database.folder.glob("damaged-*.db"), reverse=True):
-            _salvage(damaged, database)
-        if (journal := database.folder / JOURNAL).exists():
-            with journal.open("rb") as lines:
-                for line in lines:
-                    _restore(line, database)
-        logbook = Logbook(database)
-        logbook.rebuild_days()
-        logbook.queue_again(0, 2**62)
+    with store.transaction():
+        for damaged in sorted(store.folder.glob("damaged-*.db"), reverse=True):
+            _salvage(damaged, store)
+        store.database.apply(separate_taxa)
+        for measurement in store.journal.read():
+            store.measurements.restore(measurement)
+        store.measurements.rebuild_days()
+        store.outbox.queue_again(0, NO_LIMIT)
+
+
+def _is_behind_journal(store: Store) -> bool:
+    for copy in store.journal.read(_JOURNAL_TAIL_BYTES):
+        own = store.measurements.get(copy.id)
+        if own is None or own.revision < copy.revision:
+            return True
+    return False
+
+
+def _catch_up(store: Store) -> None:
+    """Take from the journal what was measured since a backup was made, and queue it."""
+    with store.transaction():
+        restored = {m.id: None for m in store.journal.read() if store.measurements.restore(m)}
+        for id in restored:
+            store.outbox.add(id)
+        store.measurements.rebuild_days()
+    log.warning("the database lacked %d measurements; the journal had them", len(restored))
 
 
 def _set_aside(folder: Path) -> None:
@@ -63,22 +85,32 @@ def _set_aside(folder: Path) -> None:
     )
 
 
-def recover(database: Database) -> None:
+def recover(store: Store) -> None:
     """Replace an open database that has proved damaged."""
-    _set_aside(database.folder)  # first: closing would move its log into the damaged file
-    database.__exit__()
-    database.open()
-    _refill(database)
+    _set_aside(store.folder)  # first: closing would move its log into the damaged file
+    store.database.close()
+    store.database.open()
+    _refill(store)
 
 
-def open_or_recover(folder: Path) -> Database:
-    """A station's database, whatever state it was left in."""
+def _opened(folder: Path, deleted_pictures: list[str]) -> Store:
+    with contextlib.ExitStack() as unless_done:
+        store = unless_done.enter_context(Store(folder))
+        if store.measurements.latest() is None:  # also when the file was cut to nothing
+            _refill(store)
+        elif _is_behind_journal(store):
+            _catch_up(store)
+        store.site  # noqa: B018  (reading it shows damage now, and not in the first cycle)
+        store.frames.mark_deleted(deleted_pictures)
+        unless_done.pop_all()
+    return store
+
+
+def open_or_recover(folder: Path) -> Store:
+    """A station's store, whatever state it was left in."""
+    deleted_pictures = PictureFiles(folder).free_reserve() if folder.is_dir() else []
     try:
-        with Database(folder) as database:
-            Logbook(database).latest(), database.note("site")
+        return _opened(folder, deleted_pictures)
     except DamagedError:
         _set_aside(folder)
-    database = Database(folder)
-    if Logbook(database).latest() is None:  # also when the file was cut to nothing
-        _refill(database)
-    return database
+    return _opened(folder, deleted_pictures)

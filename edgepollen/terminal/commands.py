@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from edgepollen import __version__
 from edgepollen.errors import EdgepollenError
+from edgepollen.version import __version__
 
 
 class Commands(click.Group):

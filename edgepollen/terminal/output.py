@@ -61,6 +61,10 @@ class Failures:
     def __init__(self, as_json: bool) -> None:
         self._as_json, self.count = as_json, 0
 
+    def progress(self, items: Iterable[Item], total: int) -> Iterable[Item]:
+        """With this, it can observe a workflow."""
+        return with_progress(items, total)
+
     def report(self, path: Path, error: object) -> None:
         """Tell of one."""
         self.count += 1

@@ -7,7 +7,7 @@ from flask import Flask, Response, g
 from werkzeug.exceptions import HTTPException
 
 from edgepollen.errors import EdgepollenError
-from edgepollen.storage.database import Database
+from edgepollen.storage.store import Store
 
 from . import pages, review
 from .guard import guard
@@ -21,13 +21,13 @@ def create_app(folder: Path, password: str | None = None) -> Flask:
     app.register_blueprint(review.review)
 
     @app.before_request
-    def open_database() -> None:
-        g.database = Database(folder, create=False)
+    def open_store() -> None:
+        g.store = Store(folder, create=False)
 
     @app.teardown_request
-    def close_database(_error: object) -> None:
-        if database := g.pop("database", None):
-            database.__exit__()
+    def close_store(_error: object) -> None:
+        if store := g.pop("store", None):
+            store.close()
 
     @app.errorhandler(EdgepollenError)
     @app.errorhandler(HTTPException)

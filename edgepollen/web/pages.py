@@ -1,7 +1,6 @@
 """The pages that only read. Each asks for a bounded number of rows, however long the season."""
 
 import io
-import json
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -11,23 +10,29 @@ from markupsafe import Markup
 from edgepollen.config import time_zone
 from edgepollen.counting.levels import load_levels
 from edgepollen.counting.means import Mean, Span, following
-from edgepollen.counting.sheets import write_means
-from edgepollen.records import Health, Taxon
-from edgepollen.storage.corrections import Corrections
-from edgepollen.storage.gallery import Gallery
-from edgepollen.storage.logbook import Logbook
-
-from .charts import over_time
+from edgepollen.records import Taxon
+from edgepollen.reports.charts import over_time
+from edgepollen.reports.tables import write_means
+from edgepollen.storage.database import NO_LIMIT
+from edgepollen.storage.state import HEALTH
+from edgepollen.storage.store import Store
 
 PAGE = 240  # grains or frames
+_MOST_IN_FRAME = 2000  # grains
 _DAYS = 30
 _UNITS = {"per_m3": "grains/m³", "per_cm2_day": "grains/cm² a day"}
 pages = Blueprint("pages", __name__)
 
 
+def current_store() -> Store:
+    """The one that is open for this request."""
+    store: Store = g.store
+    return store
+
+
 @pages.app_context_processor
 def _everywhere() -> dict[str, Any]:
-    site, taxa = Logbook(g.database).site, Corrections(g.database).taxa()
+    site, taxa = current_store().site, current_store().taxa.all()
     zone = time_zone(site.timezone)
     return {
         "site": site,
@@ -40,31 +45,34 @@ def _everywhere() -> dict[str, Any]:
 
 def number_argument(name: str, default: int) -> int:
     """From the query."""
-    return min(max(request.args.get(name, default, int), 0), 2**62)
+    return min(max(request.args.get(name, default, int), 0), NO_LIMIT)
 
 
 @pages.get("/")
 def now() -> Any:
-    logbook = Logbook(g.database)
-    if not logbook.site.name:
+    store = current_store()
+    if not store.site.name:
         return redirect(url_for(".frames"))
-    latest, day, rows = logbook.latest(), None, []
+    latest, day, rows = store.measurements.latest(), None, []
     if latest:
-        today = latest.start.astimezone(time_zone(logbook.site.timezone)).date()
+        today = latest.start.astimezone(time_zone(store.site.timezone)).date()
         day = next(
-            (d for d in logbook.days(today - timedelta(2), today)[::-1] if d.total is not None),
+            (
+                d
+                for d in store.measurements.days(today - timedelta(2), today)[::-1]
+                if d.total is not None
+            ),
             None,
         )
     if day:
-        levels, taxa = load_levels(logbook.site.levels), Corrections(g.database).taxa()
+        levels, taxa = load_levels(store.site.levels), current_store().taxa.all()
         for name, value in sorted(day.taxa.items(), key=lambda pair: -pair[1]):
             level = levels.of(taxa.get(name, Taxon(name)), value) if day.unit == "per_m3" else None
-            rows += [(name, value, level)] * bool(value or level)
-    frame = g.database.rows("SELECT * FROM frames ORDER BY frame DESC LIMIT 1")
-    grains = (
-        Gallery(g.database).grains("WHERE frame = ? LIMIT 2000", frame[0]["frame"]) if frame else []
-    )
-    health = g.database.note("health", Health)
+            if value or level:
+                rows.append((name, value, level))
+    frame = store.frames.latest()
+    grains = store.grains.of_frame(frame.frame, most=_MOST_IN_FRAME) if frame else []
+    health = store.state.get(HEALTH)
     late = bool(
         latest
         and health
@@ -77,14 +85,14 @@ def now() -> Any:
         rows=rows,
         health=health,
         late=late,
-        backlog=logbook.backlog(),
-        frame=frame and frame[0],
+        backlog=store.outbox.backlog(),
+        frame=frame,
         grains=grains,
     )
 
 
 def _chart(means: list[Mean], form: str) -> Markup:
-    taxa = Corrections(g.database).taxa()
+    taxa = current_store().taxa.all()
     names = {name for mean in means for name in mean.taxa}
     series = {
         (name in taxa and taxa[name].display) or name: [mean.taxa.get(name) for mean in means]
@@ -101,19 +109,23 @@ def _chart(means: list[Mean], form: str) -> Markup:
 
 @pages.get("/history")
 def history() -> str:
-    logbook = Logbook(g.database)
-    zone, latest = time_zone(logbook.site.timezone), logbook.latest()
+    store = current_store()
+    zone, latest = time_zone(store.site.timezone), store.measurements.latest()
     newest = (latest.start if latest else datetime.now(UTC)).astimezone(zone).date()
     day = min(
         max(request.args.get("day", newest, date.fromisoformat), date(1971, 1, 1)), date(2199, 1, 1)
     )
     start = datetime.combine(day, time(), zone).astimezone(UTC)
     end = following(start, "day", zone)
-    hours = {mean.start.astimezone(UTC): mean for mean in logbook.means(start, end, "hour")}
+    hours = {
+        mean.start.astimezone(UTC): mean for mean in store.measurements.means(start, end, "hour")
+    }
     starts = [
         start + timedelta(hours=h) for h in range(round((end - start).total_seconds() / 3600))
     ]
-    stored = {mean.start.date(): mean for mean in logbook.days(day - timedelta(_DAYS - 1), day)}
+    stored = {
+        mean.start.date(): mean for mean in store.measurements.days(day - timedelta(_DAYS - 1), day)
+    }
     days = [
         stored.get(d) or Mean(datetime.combine(d, time()))
         for d in (day - timedelta(n) for n in range(_DAYS)[::-1])
@@ -124,7 +136,7 @@ def history() -> str:
         step=timedelta(1),
         hourly=_chart([hours.get(s) or Mean(s.astimezone(zone)) for s in starts], "%H:%M"),
         daily=_chart(days, "%-d %b"),
-        cycles=logbook.between(start, end)[::-1][:PAGE],
+        cycles=store.measurements.between(start, end)[::-1][:PAGE],
     )
 
 
@@ -133,7 +145,7 @@ def download(span: Span) -> Response:
     text = io.StringIO()
     write_means(
         text,
-        Logbook(g.database).means(
+        current_store().measurements.means(
             datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC), span
         ),
         span,
@@ -145,70 +157,47 @@ def download(span: Span) -> Response:
 
 @pages.get("/frames")
 def frames() -> str:
-    counted = "SELECT count(*) FROM grains WHERE grains.frame = frames.frame AND rejected = ''"
-    rows = g.database.rows(
-        f"SELECT frame, name, ({counted}) FROM frames WHERE frame > ? ORDER BY frame LIMIT ?",
-        number_argument("after", 0),
-        PAGE,
-    )
-    return render_template("frames.html", frames=rows, more=len(rows) == PAGE)
+    store = current_store()
+    found = store.frames.all(number_argument("after", 0), PAGE)
+    counts = store.frames.counts([frame.frame for frame in found])
+    return render_template("frames.html", frames=found, counts=counts, more=len(found) == PAGE)
 
 
 @pages.get("/frame/<int(max=4611686018427387904):number>")
 @pages.get("/cycle/<id>")
 def frame(number: int | None = None, id: str | None = None) -> str:
-    rows = g.database.rows("SELECT * FROM frames WHERE frame = ? OR measurement = ?", number, id)
-    measurement = Logbook(g.database).get(id or (rows and rows[0]["measurement"]) or "")
-    if not rows and not measurement:
+    store = current_store()
+    frame = store.frames.of_measurement(id) if id else store.frames.get(number or 0)
+    measurement = store.measurements.get(id or (frame and frame.measurement) or "")
+    if not frame and not measurement:
         abort(404, "There is no such frame.")
-    found = (
-        Gallery(g.database).grains(
-            "WHERE frame = ? AND grain > ? ORDER BY grain LIMIT 2000",
-            rows[0]["frame"],
-            number_argument("after", 0),
-        )
-        if rows
-        else []
-    )
+    after = number_argument("after", 0)
+    found = store.grains.of_frame(frame.frame, after, _MOST_IN_FRAME) if frame else []
     return render_template(
         "frame.html",
-        frame=rows and rows[0],
+        frame=frame,
         measurement=measurement,
         grains=found,
-        more=len(found) == 2000,
+        more=len(found) == _MOST_IN_FRAME,
     )
 
 
 @pages.get("/grains")
 def grains() -> str:
     """Those behind a daily mean, those that people have named, or those that were rejected."""
-    taxon, day, before = (
-        request.args.get("taxon"),
-        request.args.get("day", None, date.fromisoformat),
-        number_argument("before", 2**62),
-    )
-    where, values = "label IS NULL AND rejected != ''", []
+    store = current_store()
+    taxon = request.args.get("taxon")
+    day = request.args.get("day", None, date.fromisoformat)
+    before = number_argument("before", NO_LIMIT)
     if day and 1970 < day.year < 2200:
-        zone = time_zone(Logbook(g.database).site.timezone)
+        zone = time_zone(store.site.timezone)
         start = datetime.combine(day, time(), zone).astimezone(UTC)
-        ids = [
-            m.id
-            for m in Logbook(g.database).between(start, following(start, "day", zone))
-            if m.total
-        ]
-        where = (
-            "frame IN (SELECT frame FROM frames WHERE measurement IN (SELECT value FROM"
-            " json_each(?))) AND (label IS NOT NULL OR rejected = '')"
-        )
-        where, values = (
-            where + " AND (? IS NULL OR coalesce(label, taxon, 'unknown') = ?)",
-            [json.dumps(ids), taxon, taxon],
-        )
+        cycles = store.measurements.between(start, following(start, "day", zone))
+        found = store.grains.counted_in([m.id for m in cycles if m.total], taxon, before, PAGE)
     elif taxon:
-        where, values = "label = ?", [taxon]
-    found = Gallery(g.database).grains(
-        f"WHERE {where} AND grain < ? ORDER BY grain DESC LIMIT ?", *values, before, PAGE
-    )
+        found = store.grains.labelled(taxon, before, PAGE)
+    else:
+        found = store.grains.refused(before, PAGE)
     return render_template(
         "grains.html", grains=found, taxon=taxon, day=day, more=len(found) == PAGE
     )
@@ -222,10 +211,9 @@ def _jpeg(data: bytes | None) -> Response:
 
 @pages.get("/frame/<int(max=4611686018427387904):number>.jpg")
 def preview(number: int) -> Response:
-    return _jpeg(Gallery(g.database).preview(number))
+    return _jpeg(current_store().frames.preview(number))
 
 
 @pages.get("/grain/<int(max=4611686018427387904):number>.jpg")
 def crop(number: int) -> Response:
-    gallery = Gallery(g.database)
-    return _jpeg(next(map(gallery.crop, gallery.grains("WHERE grain = ?", number)), None))
+    return _jpeg(current_store().grains.crop(number))

@@ -1,33 +1,31 @@
 """Naming grains, teaching, and reference samples."""
 
-import hashlib
-import threading
-from collections import OrderedDict
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-import numpy as np
-from flask import Blueprint, abort, g, render_template, request, send_file
+from flask import Blueprint, abort, render_template, request, send_file
 
 from edgepollen.errors import SettingError
-from edgepollen.pictures.files import decoded
-from edgepollen.records import NOT_POLLEN, UNKNOWN, Floats, Taxon
-from edgepollen.station.learning import teach_from_labels
-from edgepollen.station.upkeep import Reference, Taught
-from edgepollen.storage.corrections import Corrections
-from edgepollen.storage.gallery import Gallery
-from edgepollen.storage.logbook import Logbook
-from edgepollen.taxa.descriptions import plain_taxon, same_name
-from edgepollen.taxa.groups import look_alikes
-from edgepollen.vision.backbone import Backbone
+from edgepollen.records import NOT_POLLEN, Taxon
+from edgepollen.storage.database import NO_LIMIT
+from edgepollen.storage.state import REFERENCE, TAUGHT, ReferenceRequest
+from edgepollen.workflows.packs import pack_in_use
+from edgepollen.workflows.review import (
+    REPORT,
+    describe_taxon,
+    group_look_alikes,
+    name_grains,
+    taxon_named,
+    teach_from_labels,
+    undo_naming,
+)
 
-from .pages import PAGE, number_argument
+from .pages import PAGE, current_store, number_argument
 
 Body = TypeVar("Body")
 Label = Annotated[str, msgspec.Meta(max_length=100, pattern=r"^[^\x00-\x1f]*$")]
 review = Blueprint("review", __name__)
-_heavy = threading.Lock()  # a Pi has memory for one backbone at work beside the station's
-_embedded: OrderedDict[bytes, Floats] = OrderedDict()
+_SMALLEST_GROUP = 3
 
 
 class _Naming(msgspec.Struct):
@@ -51,50 +49,16 @@ def _body(kind: type[Body]) -> Body:
         abort(400, str(error))
 
 
-def _taxon_named(typed: str) -> str:
-    """The taxon that has this name or display name in any case, or else a new one."""
-    corrections, name = Corrections(g.database), same_name(typed)
-    if name.casefold() in ("", UNKNOWN, "total", "date"):
-        raise SettingError(
-            "Type the plant's name first." if not name else f"{name} cannot name a taxon."
-        )
-    for taxon in corrections.taxa().values():
-        if name.casefold() in (taxon.name.casefold(), taxon.display.casefold()):
-            return taxon.name
-    corrections.describe(plain_taxon(name))
-    return name
-
-
 @review.get("/review")
 def groups() -> str:
-    gallery = Gallery(g.database)
-    unnamed = "label IS NULL AND rejected = '' AND coalesce(taxon, 'unknown') = 'unknown'"
-    rows = gallery.grains(
-        f"WHERE {unnamed} AND grain < ? ORDER BY grain DESC LIMIT ?",
-        number_argument("before", 2**62),
-        PAGE,
-    )
-    seen = [(grain, jpeg) for grain in rows if (jpeg := gallery.crop(grain))]
-    with _heavy:
-        backbone = Backbone(Logbook(g.database).site.mode)
-        keys = [backbone.id.encode() + hashlib.sha256(jpeg).digest() for _, jpeg in seen]
-        for key, (_, jpeg) in zip(keys, seen, strict=True):
-            if key not in _embedded:
-                _embedded[key] = backbone.embed_crops([decoded(jpeg)], 0)[0]
-            _embedded.move_to_end(key)
-        embeddings = np.array([_embedded[key] for key in keys])
-        while len(_embedded) > 4 * PAGE:
-            _embedded.popitem(last=False)
-    sizes = np.array([max(r["x1"] - r["x0"], r["y1"] - r["y0"], 1) for r, _ in seen])
-    found = [
-        [seen[i][0] for i in group] for group in look_alikes(embeddings, backbone.origin, sizes)
-    ]
-    odd = [grain for group in found if len(group) < 3 for grain in group]
+    store = current_store()
+    unnamed = store.grains.unnamed(number_argument("before", NO_LIMIT), PAGE)
+    found = group_look_alikes(store, unnamed)
     return render_template(
         "review.html",
-        groups=[group for group in found if len(group) >= 3],
-        odd=odd,
-        before=rows[-1]["grain"] if len(seen) == PAGE else None,
+        groups=[group for group in found if len(group) >= _SMALLEST_GROUP],
+        odd=[grain for group in found if len(group) < _SMALLEST_GROUP for grain in group],
+        before=unnamed[-1].grain if sum(map(len, found)) == PAGE else None,
     )
 
 
@@ -103,49 +67,44 @@ def label() -> dict[str, str]:
     naming = _body(_Naming)
     if not naming.grains:
         raise SettingError("Select some grains first.")
-    name = _taxon_named(naming.label)
-    count = Corrections(g.database).label(naming.grains, name)
+    name = taxon_named(current_store(), naming.label)
+    count = name_grains(current_store(), naming.grains, name)
     return {"message": f"{count} marked as {name}."}
 
 
 @review.post("/undo")
 def undo() -> dict[str, str]:
-    count = Corrections(g.database).undo()
+    count = undo_naming(current_store())
     return {"message": f"Undone for {count}." if count else "There is nothing to undo."}
 
 
 @review.get("/teach")
 def teaching() -> str:
-    labelled = dict(
-        map(
-            tuple,
-            g.database.rows(
-                "SELECT label, count(*) FROM grains WHERE label IS NOT NULL GROUP BY label"
-            ),
-        )
+    store = current_store()
+    return render_template(
+        "teach.html",
+        labelled=store.grains.label_counts(),
+        not_pollen=NOT_POLLEN,
+        in_use=pack_in_use(store, store.site.pack),
+        taught=store.state.get(TAUGHT),
+        reference=store.state.get(REFERENCE),
+        report=store.state.get(REPORT),
     )
-    notes = {
-        key: g.database.note(key, kind)
-        for key, kind in (("taught", Taught), ("reference", Reference), ("report", Any))
-    }
-    return render_template("teach.html", labelled=labelled, not_pollen=NOT_POLLEN, **notes)
 
 
 @review.post("/teach")
 def teach() -> dict[str, str]:
-    with _heavy:
-        report, few = teach_from_labels(g.database, replace="replace" in _body(dict[str, str]))
-    g.database.set_note("report", report)
+    report, few = teach_from_labels(current_store(), replace="replace" in _body(dict[str, str]))
     left_out = f" Too few examples of {', '.join(few)}." if few else ""
     return {"message": f"Taught {len(report.examples)} taxa; the new pack is at work.{left_out}"}
 
 
 @review.get("/taught.pack")
 def taught_pack() -> Any:
-    if not (taught := g.database.note("taught", Taught)):
+    if not (taught := current_store().state.get(TAUGHT)):
         abort(404, "Nothing has been taught here yet.")
     return send_file(
-        (g.database.folder / taught.file).absolute(),
+        (current_store().folder / taught.file).absolute(),
         as_attachment=True,
         download_name="taught.pack",
     )
@@ -156,23 +115,25 @@ def describe() -> dict[str, str]:
     said = _body(_Describing)
     nectar = {"nectar": True, "no nectar": False}.get(said.kind)
     taxon = Taxon(
-        _taxon_named(said.name),
+        taxon_named(current_store(), said.name),
         said.display.strip(),
         said.group or None,
         nectar,
         said.kind != "not pollen",
     )
-    Corrections(g.database).describe(taxon)
+    describe_taxon(current_store(), taxon)
     return {"message": "Saved. Teach again to put it into the pack."}
 
 
 @review.post("/reference")
 def ask_for_reference() -> dict[str, str]:
-    g.database.set_note("reference", Reference(_taxon_named(_body(_Naming).label)))
+    current_store().state.set(
+        REFERENCE, ReferenceRequest(taxon_named(current_store(), _body(_Naming).label))
+    )
     return {"message": "The station is asked. Keep the plant away until it says so."}
 
 
 @review.post("/reference/cancel")
 def cancel_reference() -> dict[str, str]:
-    g.database.set_note("reference", None)
+    current_store().state.set(REFERENCE, None)
     return {"message": "Cancelled."}

@@ -3,7 +3,7 @@ from scenes import ROOT, run
 
 from edgepollen.config import load_settings
 from edgepollen.errors import SettingError
-from edgepollen.station.card import MOVED, STATE, host_name, take_in_card
+from edgepollen.provisioning import MOVED, STATE, host_name, take_in_card
 
 TEMPLATE = (ROOT / "os_image/station.toml").read_text()
 SECRETS = "ThisIsAPassword", 'wéb "pass" \\#', "broker-secret"

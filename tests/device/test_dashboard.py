@@ -10,10 +10,7 @@ from scenes import ODD_NAME, ROOT, measurement, replay_frames, run, simulated, s
 from edgepollen.mqtt.home_assistant import discovery
 from edgepollen.records import Health, Measurement, Taxon
 from edgepollen.station.station import Station
-from edgepollen.storage.corrections import Corrections
-from edgepollen.storage.database import Database
-from edgepollen.storage.gallery import Gallery
-from edgepollen.storage.logbook import Logbook, decode_measurement
+from edgepollen.storage.store import Store
 from edgepollen.web.app import create_app
 
 OURS = {"X-Edgepollen": "1"}
@@ -30,18 +27,18 @@ def test_a_correction_is_a_revision_that_keeps_the_original_and_can_be_undone(fo
     client = create_app(folder).test_client()
     client.post("/label", json={"label": ODD_NAME, "grains": [1, 2]}, headers=OURS)
     client.post("/label", json={"label": "Not Pollen", "grains": [3]}, headers=OURS)
-    with Database(folder) as database:
-        m = Logbook(database).waiting(9)[-1][1]
+    with Store(folder) as store:
+        m = store.outbox.waiting(9)[-1][1]
         assert (m.sequence, m.revision, m.total.count, m.rejected) == (1, 2, 5, {"not pollen": 1})
         assert {taxon: count.count for taxon, count in m.taxa.items()} == {
             "unknown": 3,
             ODD_NAME: 2,
         }
-        assert Logbook(database).latest().sequence == 2
+        assert store.measurements.latest().sequence == 2
         for _ in range(2):
             client.post("/undo", headers=OURS)
-        original = decode_measurement(database.value("SELECT payload FROM originals"))
-        assert Logbook(database).get(m.id) == msgspec.structs.replace(original, revision=4)
+        original = store.measurements.original(m.id)
+        assert store.measurements.get(m.id) == msgspec.structs.replace(original, revision=4)
 
 
 def test_every_link_leads_somewhere_and_names_stay_text(folder):
@@ -85,16 +82,16 @@ def test_other_sites_and_strangers_are_kept_out(folder):
 def test_the_quota_takes_the_oldest_pictures_and_never_a_named_grain(tmp_path):
     settings, simulator = simulated(tmp_path, station__pictures_mb=0.1)
     with Station(settings) as station:
-        gallery = Gallery(station.database)
+        store = station.store
         for m in station.run(simulator.instrument(), 8):
-            Corrections(station.database).label([1], "betula") if m.sequence == 1 else None
+            station.store.corrections.label([1], "betula") if m.sequence == 1 else None
         assert sum(path.stat().st_size for path in tmp_path.glob("state/pictures/*")) <= 100_000
-        assert (gallery.preview(1), bool(gallery.preview(8))) == (None, True)
-        assert [bool(gallery.crop(grain)) for grain in gallery.grains("WHERE grain <= 2")] == [
+        assert (store.frames.preview(1), bool(store.frames.preview(8))) == (None, True)
+        assert [bool(store.grains.crop(grain)) for grain in (1, 2)] == [
             True,
             False,
         ]
-        assert station.database.value("SELECT count(*) FROM measurements") == 8
+        assert station.store.database.value("SELECT count(*) FROM measurements") == 8
 
 
 def test_home_assistant_shows_a_gap_as_unknown_and_an_absent_taxon_as_zero():

@@ -1,51 +1,19 @@
-import ast
+import re
 import tomllib
 
 from scenes import ROOT
 
-ORDER = [
-    "errors",
-    "atomic",
-    "records",
-    "config",
-    "terminal",
-    "pictures",
-    "optics",
-    "vision",
-    "taxa",
-    "counting",
-    "instrument",
-    "simulation",
-    "storage",
-    "mqtt",
-    "workflows",
-    "station",
-    "web",
-    "cli",
-]
+import edgepollen
 
 
-def test_imports_point_only_up_and_never_at_the_tools():
-    for level, layer in enumerate(ORDER):
-        for path in [*ROOT.glob(f"edgepollen/{layer}.py"), *ROOT.glob(f"edgepollen/{layer}/*.py")]:
-            for node in ast.walk(ast.parse(path.read_text())):
-                names = (
-                    [a.name for a in node.names]
-                    if isinstance(node, ast.Import)
-                    else [node.module or ""]
-                    if isinstance(node, ast.ImportFrom)
-                    else []
-                )
-                for top, *below in (name.split(".") for name in names):
-                    assert top not in (
-                        "torch",
-                        "timm",
-                        "edgepollen_tools",
-                        "sklearn",
-                        "skimage",
-                        "scipy",
-                    ), path
-                    assert top != "edgepollen" or not below or ORDER.index(below[0]) <= level, path
+def test_the_tools_import_no_command_of_the_device():
+    for path in ROOT.glob("tools/**/*.py"):
+        assert not re.search(r"(?m)^\s*(from|import) edgepollen\.cli", path.read_text()), path
+
+
+def test_every_exported_name_loads_and_is_documented():
+    for name in edgepollen.__all__:
+        assert getattr(edgepollen, name).__doc__, name
 
 
 def test_every_package_goes_into_the_wheel():

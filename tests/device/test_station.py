@@ -12,14 +12,12 @@ from edgepollen import Analyzer
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import CycleError, StorageError
 from edgepollen.instrument.parts import Exposure
-from edgepollen.records import Health
 from edgepollen.simulation.tape import TapeInView
-from edgepollen.station.eye import Eye
-from edgepollen.station.learning import teach_from_labels
+from edgepollen.station.imager import Imager
 from edgepollen.station.station import Station
-from edgepollen.station.upkeep import Reference
-from edgepollen.storage.database import Database
-from edgepollen.storage.logbook import Logbook, Site
+from edgepollen.storage.state import HEALTH, REFERENCE, ReferenceRequest, Site
+from edgepollen.storage.store import Store
+from edgepollen.workflows.review import teach_from_labels
 
 HOLOGRAM = {
     "optics__um_per_px": None,
@@ -81,14 +79,14 @@ def test_an_amount_is_given_only_from_what_is_known(tmp_path, rng, changes, per_
 
 
 @pytest.fixture(scope="module")
-def eye():
-    return Eye(OpticsSettings(um_per_px=0.5), Analyzer())
+def imager():
+    return Imager(OpticsSettings(um_per_px=0.5), Analyzer())
 
 
-def arrivals(eye, before, after):
-    return eye.arrivals(
-        eye.look(lambda: Exposure(before)).remembered(),
-        eye.look(lambda: Exposure(after)),
+def arrivals(imager, before, after):
+    return imager.arrivals(
+        imager.take(lambda: Exposure(before)).as_baseline(),
+        imager.take(lambda: Exposure(after)),
         same_place=True,
     ).pollen
 
@@ -99,7 +97,7 @@ def arrivals(eye, before, after):
 )
 @pytest.mark.parametrize("old", [1, 9])
 def test_a_grain_that_lies_still_counts_once_and_dirt_on_the_sensor_never(
-    eye, rng, slip, light, old
+    imager, rng, slip, light, old
 ):
     tape, _ = tape_with(["betula"] * old, rng, shape=(700, 640), dust=0)
     dirt = TapeInView((700, 640), 0.5, rng)
@@ -110,35 +108,35 @@ def test_a_grain_that_lies_still_counts_once_and_dirt_on_the_sensor_never(
     tape.slip(*slip)
     for place in spots(2, 20):
         tape.add_grain("betula", place)
-    assert len(arrivals(eye, before, (tape.picture(light) * on_sensor).astype(np.uint8))) == 2
+    assert len(arrivals(imager, before, (tape.picture(light) * on_sensor).astype(np.uint8))) == 2
 
 
-def test_dust_on_an_old_grain_does_not_make_it_new(eye, rng):
+def test_dust_on_an_old_grain_does_not_make_it_new(imager, rng):
     tape, _ = tape_with(["betula", "poaceae"] * 6, rng)
     before = tape.picture()
     tape.add_dust(150)
-    assert len(arrivals(eye, before, tape.picture())) == 0
+    assert len(arrivals(imager, before, tape.picture())) == 0
 
 
-def test_only_what_changed_is_looked_at_again(eye, rng, monkeypatch):
+def test_only_what_changed_is_looked_at_again(imager, rng, monkeypatch):
     tape, _ = tape_with(["betula"] * 30, rng, shape=(1400, 1800), dust=200)
-    before, shown, proposals = tape.picture(), [], eye.analyzer.detector.proposals
+    before, shown, proposals = tape.picture(), [], imager.analyzer.detector.proposals
     tape.add_grain("betula", np.array([900, 1000]))
     monkeypatch.setattr(
-        eye.analyzer.detector,
+        imager.analyzer.detector,
         "proposals",
         lambda picture, *more: shown.append(picture.size) or proposals(picture, *more),
     )
-    assert len(arrivals(eye, before, tape.picture())) == 1
+    assert len(arrivals(imager, before, tape.picture())) == 1
     assert sum(shown) < 0.05 * before.size / 4
 
 
-def test_an_overloaded_tape_gives_no_count(eye, rng):
+def test_an_overloaded_tape_gives_no_count(imager, rng):
     tape = TapeInView((480, 640), 0.5, rng)
     before = tape.picture()
     tape.add_dust(3000)
     with pytest.raises(CycleError) as failure:
-        arrivals(eye, before, tape.picture())
+        arrivals(imager, before, tape.picture())
     assert failure.value.quality == "overloaded"
 
 
@@ -165,10 +163,10 @@ def test_the_tape_moves_on_before_it_crowds_and_its_end_is_noticed(tmp_path):
     with Station(settings) as station:
         counted = [m.total.count for m in station.run(simulator.instrument(), 6)]
         assert sum(counted) == pytest.approx(simulator.deposited.total(), rel=0.1)
-        assert station.database.note("health", Health).tape_left <= 998
+        assert station.store.state.get(HEALTH).tape_left <= 998
         simulator.faults.add("end_of_tape")
         assert [m.quality for m in station.run(simulator.instrument(), 3)][-1] == "end_of_tape"
-        assert station.database.note("health", Health).tape_left == 0
+        assert station.store.state.get(HEALTH).tape_left == 0
 
 
 def test_a_low_battery_stretches_the_gaps_and_an_empty_one_stops_the_station(tmp_path):
@@ -204,7 +202,7 @@ def test_a_wrong_clock_spoils_no_volume_and_its_times_are_corrected(tmp_path):
             setattr(simulator.board, "error", timedelta()),
         )
         later = list(cycles)
-        corrected = station.logbook.get(early.id)
+        corrected = station.store.measurements.get(early.id)
     assert (early.clock, early.start.year) == ("unsure", 2026)
     assert (corrected.clock, corrected.revision, corrected.start, corrected.total) == (
         "sure",
@@ -220,13 +218,15 @@ def test_a_wrong_clock_spoils_no_volume_and_its_times_are_corrected(tmp_path):
 def test_a_full_disk_loses_no_measurement(tmp_path):
     settings, simulator = simulated(tmp_path, dust=0)
     with Station(settings) as station:
-        station.database.rows("CREATE TABLE filler (x)")
-        station.database.rows("PRAGMA max_page_count = 1")
+        station.store.database.rows("CREATE TABLE filler (x)")
+        station.store.database.rows("PRAGMA max_page_count = 1")
         with pytest.raises(StorageError, match="full"):
-            station.database.rows("INSERT INTO filler VALUES (zeroblob(100000))")
-        stored = list(station.run(simulator.instrument(), 14))
+            station.store.database.rows("INSERT INTO filler VALUES (zeroblob(100000))")
+        stored = []
+        with pytest.raises(StorageError, match="measurements could not be stored"):
+            stored.extend(station.run(simulator.instrument(), 14))
         assert len(stored) < 14
-        station.database.rows("PRAGMA max_page_count = 100000")
+        station.store.database.rows("PRAGMA max_page_count = 100000")
         stored += station.run(simulator.instrument(), 1)
     assert [(m.sequence, m.quality) for m in stored] == [(n, "ok") for n in range(1, 16)]
 
@@ -256,7 +256,7 @@ def test_a_damaged_database_is_set_aside_and_nothing_committed_is_lost(tmp_path,
     )
     with Station(settings) as station:
         ids += [m.id for m in station.run(simulator.instrument(), 1)]
-        assert [(m.sequence, m.id) for _, m in station.logbook.waiting(9)] == list(
+        assert [(m.sequence, m.id) for _, m in station.store.outbox.waiting(9)] == list(
             enumerate(ids, 1)
         )
     assert len(list(tmp_path.glob("state/damaged-*.db"))) == (damage != "emptied")
@@ -270,7 +270,7 @@ def test_two_stations_cannot_share_a_folder(tmp_path):
 
 def test_a_reference_sample_teaches_the_running_station_and_never_counts_as_air(tmp_path):
     def air(_):
-        asked = station.database.note("reference", Reference)
+        asked = station.store.state.get(REFERENCE)
         return (
             {asked.taxon: 2200}
             if asked and asked.step == "shake"
@@ -282,18 +282,18 @@ def test_a_reference_sample_teaches_the_running_station_and_never_counts_as_air(
         cycles = station.run(simulator.instrument(), 5)
         assert next(cycles).taxa == {}
         for taxon in ("betula", "ambrosia"):
-            station.database.set_note("reference", Reference(taxon))
+            station.store.state.set(REFERENCE, ReferenceRequest(taxon))
             sample = next(cycles)
             assert (sample.quality, sample.total) == ("reference", None)
-        assert set(teach_from_labels(station.database)[0].examples) == {"betula", "ambrosia"}
+        assert set(teach_from_labels(station.store)[0].examples) == {"betula", "ambrosia"}
         assert {taxon for m in cycles for taxon in m.taxa} - {"unknown"} == {"betula", "ambrosia"}
 
 
 @pytest.mark.parametrize("mode", ["optical", "hologram"])
 def test_the_demo_counts_its_drawn_grains_over_mqtt_and_carries_on(tmp_path, mode):
-    with Database(tmp_path) as database:  # its air follows from the hour at which it left off
-        Logbook(database).set_site(Site(mode=mode))
-        Logbook(database).write(measurement(9, station="demo", simulated=True))
+    with Store(tmp_path) as store:  # its air follows from the hour at which it left off
+        store.set_site(Site(mode=mode))
+        store.measurements.write(measurement(9, station="demo", simulated=True))
     ran = run("demo", "--hours", 2, "--mode", mode, "--state-dir", tmp_path)
     _, counted, true = ran.out.splitlines()[-1].split()
     assert (ran.status, "drawn" in ran.out, ran.out.count("/m³")) == (0, True, 1 + 2)

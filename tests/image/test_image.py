@@ -10,8 +10,7 @@ from scenes import ROOT, measurement, replay_frames, run, station_file, tape_wit
 
 from edgepollen.optics.propagation import Optics
 from edgepollen.pictures.files import write_picture
-from edgepollen.storage.database import Database
-from edgepollen.storage.logbook import Logbook
+from edgepollen.storage.store import Store
 
 IMAGE = ROOT / "os_image"
 INSTALL = "/usr/src/edgepollen/os_image/install.sh", "--debian"
@@ -145,8 +144,8 @@ def test_a_station_counts_the_same_frames_as_on_x86(arm, tmp_path, rng):
 
 def test_the_demo_counts_as_on_x86(arm, tmp_path):
     """Its simulator draws in floating point, so the two are not shown quite the same pixels."""
-    with Database(tmp_path / "state") as database:  # the demo's air follows from where it left off
-        Logbook(database).write(measurement(9, station="demo", simulated=True))
+    with Store(tmp_path / "state") as store:  # the demo's air follows from where it left off
+        store.measurements.write(measurement(9, station="demo", simulated=True))
     run("demo", "--hours", 0, "--state-dir", tmp_path / "state", "--json")
     shutil.copytree(tmp_path / "state", arm.path / "trial/state")
     here = run("demo", "--hours", 2, "--state-dir", tmp_path / "state", "--json").lines

@@ -9,8 +9,7 @@ from servers import postgresql
 from edgepollen.config import MqttSettings
 from edgepollen.mqtt.link import Link, topic
 from edgepollen.storage.archive import Archive
-from edgepollen.storage.database import Database
-from edgepollen.storage.logbook import Logbook
+from edgepollen.storage.store import Store
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -64,10 +63,10 @@ def test_each_measurement_is_kept_once_at_its_highest_revision_and_holes_get_fil
         len(junk),
     )
 
-    with Database(tmp_path / "state") as database:
+    with Store(tmp_path / "state") as store:
         for sequence in range(1, 5):
-            Logbook(database).write(measurement(sequence))
-        database.rows("DELETE FROM outbox")
+            store.measurements.write(measurement(sequence))
+        store.database.rows("DELETE FROM outbox")
     assert (
         run(
             "resend",

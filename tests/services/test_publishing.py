@@ -9,11 +9,9 @@ from scenes import EDGEPOLLEN, measurement, replay_frames, run, simulated, stati
 
 from edgepollen.config import MqttSettings, load_settings
 from edgepollen.mqtt import link
-from edgepollen.mqtt.courier import Courier
+from edgepollen.mqtt.publisher import Publisher
 from edgepollen.station.station import Station
-from edgepollen.storage.corrections import Corrections
-from edgepollen.storage.database import Database
-from edgepollen.storage.logbook import Logbook
+from edgepollen.storage.store import Store
 
 
 def on(heard, leaf):
@@ -21,8 +19,8 @@ def on(heard, leaf):
 
 
 def backlog(folder):
-    with Database(folder / "state") as database:
-        return Logbook(database).backlog()
+    with Store(folder / "state") as store:
+        return store.outbox.backlog()
 
 
 def at(broker):
@@ -50,9 +48,9 @@ def test_a_station_publishes_its_four_topics_and_its_sensors(broker, tmp_path, r
 
 
 def test_thirty_days_without_a_broker_arrive_later_in_order(broker, tmp_path):
-    with Database(tmp_path / "state") as database, database.transaction():
+    with Store(tmp_path / "state") as store, store.transaction():
         for sequence in range(1, 721):
-            Logbook(database).write(measurement(sequence))
+            store.measurements.write(measurement(sequence))
     settings, simulator = simulated(tmp_path, **at(broker))
     with Station(settings) as station:
         next(station.run(simulator.instrument(), 1))
@@ -75,7 +73,7 @@ def test_a_running_station_finds_the_broker_sends_revisions_and_answers_home_ass
             broker.listening() as heard,
             link.Link(MqttSettings("127.0.0.1", broker.port)) as other,
         ):
-            Corrections(station.database).label([1], "betula")
+            station.store.corrections.label([1], "betula")
             other.confirm(other.send("homeassistant/status", "online"), "")
             until(lambda: len(on(heard, "config")) == 2 and on(heard, "measurement"))
     assert [(m["id"], m["revision"]) for m in on(heard, "measurement")] == [(first.id, 1)]
@@ -88,14 +86,14 @@ def test_what_the_broker_denies_stays_in_the_outbox(
 ):
     monkeypatch.setattr(link, "PATIENCE_S", 2)
     settings = load_settings(station_file(tmp_path, **at(broker), mqtt__protocol=protocol))
-    with Database(tmp_path / "state") as database:
-        Logbook(database).write(measurement(1))
+    with Store(tmp_path / "state") as store:
+        store.measurements.write(measurement(1))
     for acl, left in (
         ("topic read #\ntopic write edgepollen/+/status\n", 1),
         ("topic readwrite edgepollen/roof-1/#\n", 0),
     ):
         broker.start(acl=acl)
-        with Courier(settings, tmp_path / "state"):
+        with Publisher(settings, tmp_path / "state"):
             pass
         assert backlog(tmp_path) == left
     assert "edgepollen/roof-1/measurement" in caplog.text

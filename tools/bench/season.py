@@ -10,9 +10,10 @@ from edgepollen.counting.concentration import with_counts
 from edgepollen.records import UNKNOWN, Grains, Measurement, column
 from edgepollen.simulation.air import TAXA
 from edgepollen.simulation.tape import TapeInView
-from edgepollen.storage.database import Database
-from edgepollen.storage.gallery import Gallery, Plate, with_jpeg_crops
-from edgepollen.storage.logbook import Logbook, Site
+from edgepollen.storage.frames import Frame
+from edgepollen.storage.pictures import EncodedFrame, with_jpeg_crops
+from edgepollen.storage.state import Site
+from edgepollen.storage.store import Store
 from edgepollen.vision.crops import cut
 
 LAST_DAY = datetime(2027, 9, 30, tzinfo=UTC)
@@ -28,14 +29,13 @@ def fill_season(folder: Path, cycles: int, *, with_grains: bool = True) -> None:
         column(["" if i % 9 else "size" for i in range(100)]),
         column([cut(picture, b) for b in boxes]),
     )
-    plate = Plate.of(
+    content = EncodedFrame.of(
         (800, 600),
         picture,
         with_jpeg_crops(Grains(boxes, np.ones(100), taxa, rejected=rejected, crops=crops)),
     )
-    with Database(folder) as database, database.transaction():
-        logbook = Logbook(database)
-        logbook.set_site(Site("bench", timezone="UTC", taxa=TAXA))
+    with Store(folder) as store, store.transaction():
+        store.set_site(Site("bench", timezone="UTC", taxa=TAXA))
         for number in range(cycles):
             start = LAST_DAY + timedelta(hours=24 + number - cycles)
             bare = Measurement(
@@ -54,8 +54,7 @@ def fill_season(folder: Path, cycles: int, *, with_grains: bool = True) -> None:
                 taxa={},
                 simulated=True,
             )
-            logbook.write(with_counts(bare, zip(taxa, rejected, strict=True)))
+            store.measurements.write(with_counts(bare, zip(taxa, rejected, strict=True)))
             if with_grains:
-                Gallery(database).add(
-                    plate, measurement=bare.id, with_pictures=number >= cycles - 24
-                )
+                kept = content if number >= cycles - 24 else content.without_pictures()
+                store.frames.put(Frame(measurement=bare.id), kept, bare.model)

@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from edgepollen.atomic import replacing
-from edgepollen.counting.sheets import write_rows
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.optics.hologram import hologram_lens
+from edgepollen.reports.tables import write_rows
 from edgepollen.terminal import options as shared
 from edgepollen.terminal.output import Failures, emit, json_option, say, table
 from edgepollen.workflows.analyzer import Analyzer

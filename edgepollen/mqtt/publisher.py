@@ -12,23 +12,23 @@ import msgspec
 
 from edgepollen.config import Settings
 from edgepollen.errors import BrokerError, StorageError
-from edgepollen.records import Health
-from edgepollen.storage.database import Database
-from edgepollen.storage.logbook import Logbook
+from edgepollen.storage.outbox import Outbox
+from edgepollen.storage.state import HEALTH
+from edgepollen.storage.store import Store
 
 from .home_assistant import BIRTH_TOPIC, discovery
 from .link import Link, RefusedError, tls_context, topic
 
 _BATCH = 20
-_LOOK_S = 5.0  # between looks at the outbox, which the dashboard and `resend` fill too
+_POLL_S = 5.0  # between reads of the outbox, which the dashboard and `resend` fill too
 _LONGEST_PAUSE_S = 60.0
 log = logging.getLogger(__name__)
 
 
-def _deliver(link: Link, logbook: Logbook, station: str) -> None:
+def _deliver(link: Link, outbox: Outbox, station: str) -> None:
     """Empty the outbox, in order. A measurement leaves it only when the broker has accepted it."""
     where = topic(station, "measurement")
-    while waiting := logbook.waiting(_BATCH):
+    while waiting := outbox.waiting(_BATCH):
         payloads = [
             msgspec.json.encode(msgspec.structs.replace(m, station=station)) for _, m in waiting
         ]
@@ -44,18 +44,18 @@ def _deliver(link: Link, logbook: Logbook, station: str) -> None:
                     )
                 accepted.append(position)
         finally:
-            logbook.delivered(accepted)
+            outbox.delivered(accepted)
         link.inbox[:] = [message for message in link.inbox if message.topic == BIRTH_TOPIC]
 
 
-class Courier(contextlib.AbstractContextManager["Courier"]):
+class Publisher(contextlib.AbstractContextManager["Publisher"]):
     """On the way out it tries to empty the outbox, and leaves `farewell` as the status."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         tls_context(settings.mqtt)  # a wrong file stops the start, not the thread
         self._settings, self._folder, self._name = settings, folder, settings.station.name
         self._news, self._leaving = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._run, name="courier", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
         self._retained: dict[str, bytes | str] = {}
         self.farewell = "offline"
 
@@ -108,27 +108,24 @@ class Courier(contextlib.AbstractContextManager["Courier"]):
             while True:
                 leaving = self._leaving.is_set()
                 self._news.clear()
-                with Database(
-                    self._folder, create=False
-                ) as database:  # anew: it may have been replaced
-                    self._send(link, Logbook(database))
+                with Store(self._folder, create=False) as store:  # anew: it may have been replaced
+                    self._send(link, store)
                 if leaving:
                     return self._retain(link, status, self.farewell)
-                self._news.wait(_LOOK_S)
+                self._news.wait(_POLL_S)
                 link.listen(0)
 
-    def _send(self, link: Link, logbook: Logbook) -> None:
-        _deliver(link, logbook, self._name)
-        if latest := logbook.latest():
+    def _send(self, link: Link, store: Store) -> None:
+        _deliver(link, store.outbox, self._name)
+        if latest := store.measurements.latest():
             self._retain(link, topic(self._name, "latest"), msgspec.json.encode(latest))
-        if health := logbook.database.note("health", Health):
-            health = msgspec.structs.replace(health, backlog=logbook.backlog())
+        if health := store.state.get(HEALTH):
+            health = msgspec.structs.replace(health, backlog=store.outbox.backlog())
             self._retain(link, topic(self._name, "health"), msgspec.json.encode(health))
         if self._settings.mqtt.home_assistant:  # last, since some brokers hang up on a denial
             sampler = self._settings.sampler
-            period = sampler.period_minutes or sampler.minutes
             where, message = discovery(
-                self._name, logbook.site.taxa, period, pumped=bool(sampler.flow_l_min)
+                self._name, store.site.taxa, sampler.cycle_minutes, pumped=bool(sampler.flow_l_min)
             )
             if any(m.topic == BIRTH_TOPIC and m.payload == b"online" for m in link.inbox):
                 self._retained.pop(where, None)

@@ -33,7 +33,7 @@ def _relative(half: Picture) -> Floats:
 
 
 @dataclass(frozen=True)
-class Sight:
+class Pyramid:
     """A picture of the tape, with the reductions that comparing needs."""
 
     picture: Picture
@@ -75,15 +75,15 @@ class Sight:
         return resized(self.relative, *size) / np.float32(1000)
 
 
-class Memory:
-    """What the earlier picture of a pair is needed for, in a fraction of a `Sight`'s space."""
+class Baseline:
+    """What the earlier picture of a pair is needed for, in a fraction of a `Pyramid`'s space."""
 
-    def __init__(self, sight: Sight) -> None:
-        self.half, self.coarse = sight.half, sight.coarse
-        self.shape = sight.small.shape
-        strips = np.split(sight.small, range(_STRIP, len(sight.small), _STRIP))
+    def __init__(self, pyramid: Pyramid) -> None:
+        self.half, self.coarse = pyramid.half, pyramid.coarse
+        self.shape = pyramid.small.shape
+        strips = np.split(pyramid.small, range(_STRIP, len(pyramid.small), _STRIP))
         self._strips = (
-            [encoded(s, ".jpg") for s in strips] if sight.small.nbytes > _BULKY_BYTES else strips
+            [encoded(s, ".jpg") for s in strips] if pyramid.small.nbytes > _BULKY_BYTES else strips
         )
 
     def rows(self, top: int, bottom: int) -> tuple[Picture, int]:
@@ -136,11 +136,13 @@ def _envelope(relative: Floats) -> tuple[Floats, Floats]:
 def shifted(picture: Floats, shift: Floats) -> Floats:
     """Moved by a drift."""
     size = picture.shape[1::-1]
-    return cv2.warpAffine(picture, np.c_[np.eye(2), shift * size], size) if shift.any() else picture
+    return (
+        cv2.warpAffine(picture, np.c_[np.imager(2), shift * size], size) if shift.any() else picture
+    )
 
 
 def _changed_windows(
-    before: Memory, after: Sight, shift: Floats
+    before: Baseline, after: Pyramid, shift: Floats
 ) -> list[tuple[int, int, int, int]]:
     """Parts of the small picture, as left, top, right, bottom, where something has appeared."""
     low, high = _envelope(shifted(_relative(before.half), shift))
@@ -167,7 +169,7 @@ def _around(picture: Picture, box: Floats, margin: float) -> tuple[Picture, int,
 
 
 def _lay_there(
-    before: Memory, after: Sight, box: Floats, offset: Floats, detector: Detector
+    before: Baseline, after: Pyramid, box: Floats, offset: Floats, detector: Detector
 ) -> bool:
     """Whether the earlier picture has this grain, `offset` away from where it is now."""
     earlier, side = box - np.tile(offset, 2), float((box[2:] - box[:2]).max())
@@ -187,7 +189,11 @@ def _lay_there(
 
 
 def new_grains(
-    before: Memory, after: Sight, shift: Floats, detector: Detector, min_score: float | None = None
+    before: Baseline,
+    after: Pyramid,
+    shift: Floats,
+    detector: Detector,
+    min_score: float | None = None,
 ) -> Grains:
     """The grains of `after` that `before` lacks. Only what changed is shown to the detector."""
     size = np.array(after.small.shape[1::-1])

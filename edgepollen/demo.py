@@ -17,14 +17,15 @@ from edgepollen.instrument.parts import Exposure
 from edgepollen.records import Mode
 from edgepollen.simulation.air import TAXA
 from edgepollen.simulation.tape import TapeInView
+from edgepollen.station.imager import Imager
 from edgepollen.taxa.descriptions import plain_taxon
 from edgepollen.taxa.pack import Example, save_pack
-from edgepollen.taxa.reference import DUST_SCORE, without_strays
-from edgepollen.taxa.teaching import Report, example_of, teach
+from edgepollen.taxa.reference import DUST_SCORE, as_examples, examples_in
+from edgepollen.taxa.teaching import Report, teach
 from edgepollen.vision.backbone import Backbone
 from edgepollen.workflows.analyzer import Analyzer
 
-from .eye import Eye
+_MOST_EXAMPLES = 80  # of a taxon
 
 
 def demo_settings(mode: Mode, folder: Path, mqtt: MqttSettings) -> Settings:
@@ -46,8 +47,8 @@ def demo_settings(mode: Mode, folder: Path, mqtt: MqttSettings) -> Settings:
 
 def teach_drawn_taxa(settings: Settings, tape: TapeInView) -> Report:
     """The way a real station learns: from a reference sample of each plant, and one of dust."""
-    eye, backbone = (
-        Eye(settings.optics, Analyzer(mode=settings.optics.mode)),
+    imager, backbone = (
+        Imager(settings.optics, Analyzer(mode=settings.optics.mode)),
         Backbone(settings.optics.mode),
     )
     examples: list[Example] = []
@@ -55,19 +56,14 @@ def teach_drawn_taxa(settings: Settings, tape: TapeInView) -> Report:
     for taxon in taxa:
         tape.clear()
         tape.add_dust(200 if taxon.pollen else 2500)
-        for x, y in np.ndindex(7, 5 * taxon.pollen):
+        for x, y in np.ndindex(7, 5 if taxon.pollen else 0):
             place = (np.array([x, y]) + tape.rng.uniform(0.4, 0.6, 2)) / (7, 5)
             tape.add_grain(taxon.name, place * tape.shape[::-1])
-        view = eye.look(lambda: Exposure(tape.picture(), sensor.bayer, sensor.black_level)).view
-        eye.analyzer.min_score = None if taxon.pollen else DUST_SCORE
-        grains = eye.analyzer.analyze(view)
-        grains = without_strays(grains, backbone).pollen if taxon.pollen else grains[:80]
-        assert grains.crops is not None
-        assert grains.diameter_um is not None
-        examples += [
-            example_of(crop, taxon.name, "drawn", size)
-            for crop, size in zip(grains.crops, grains.diameter_um.tolist(), strict=True)
-        ]
+        view = imager.take(lambda: Exposure(tape.picture(), sensor.bayer, sensor.black_level)).view
+        imager.analyzer.min_score = None if taxon.pollen else DUST_SCORE
+        grains = imager.analyzer.analyze(view)
+        grains = examples_in(grains, taxon, backbone).pollen[:_MOST_EXAMPLES]
+        examples += as_examples(grains, taxon.name, ["drawn"] * len(grains))
     tape.clear()
     pack, report = teach(examples, {taxon.name: taxon for taxon in taxa}, backbone)
     save_pack(pack, Path(str(settings.models.taxa)))

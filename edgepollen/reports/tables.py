@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
-from .means import Mean, Span
+from edgepollen.counting.means import Mean, Span
 
 
 def _cell(value: Any) -> Any:
@@ -26,11 +26,11 @@ def write_means(
 ) -> None:
     """As the R package AeRobiology reads it: a date, a column a taxon, and NA for a gap."""
     taxa = sorted({taxon for mean in means for taxon in mean.taxa})
-    rows: list[list[Any]] = [["date", *taxa, "total", *["coverage"] * coverage]]
+    rows: list[list[Any]] = [["date", *taxa, "total", *(["coverage"] if coverage else [])]]
     for mean in means:
         when = (
             mean.start.date().isoformat() if span == "day" else mean.start.isoformat(" ", "seconds")
         )
-        amounts = [*map(mean.taxa.get, taxa), mean.total, *[mean.coverage] * coverage]
+        amounts = [*map(mean.taxa.get, taxa), mean.total, *([mean.coverage] if coverage else [])]
         rows.append([when, *("NA" if amount is None else amount for amount in amounts)])
     write_rows(file, rows)

@@ -7,10 +7,17 @@ from typing import Any
 
 import jinja2
 
-from edgepollen import __version__
 from edgepollen.records import Grains, Taxon
+from edgepollen.version import __version__
 
 _GALLERY = 60  # grains of a taxon
+
+
+def _sampled(jpegs: Sequence[bytes]) -> list[str]:
+    """Evenly from the first to the last, in base 64."""
+    shown = min(len(jpegs), _GALLERY)
+    rows = [i * (len(jpegs) - 1) // max(shown - 1, 1) for i in range(shown)]
+    return [base64.b64encode(jpegs[row]).decode() for row in rows]
 
 
 def report_html(kind: str, *, grains: Grains, taxa: Sequence[Taxon], **parts: Any) -> str:
@@ -21,16 +28,8 @@ def report_html(kind: str, *, grains: Grains, taxa: Sequence[Taxon], **parts: An
     for row in (-sureness).argsort(kind="stable"):
         crops["" if grains.taxa is None else grains.taxa[row]].append(grains.crops[row])
     galleries = [
-        (
-            taxon,
-            len(all),
-            [
-                base64.b64encode(all[i * (len(all) - 1) // max(shown - 1, 1)]).decode()
-                for i in range(shown)
-            ],
-        )
-        for taxon, all in sorted(crops.items(), key=lambda pair: -len(pair[1]))
-        for shown in [min(len(all), _GALLERY)]
+        (taxon, len(jpegs), _sampled(jpegs))
+        for taxon, jpegs in sorted(crops.items(), key=lambda pair: -len(pair[1]))
     ]
     display = {taxon.name: taxon.display for taxon in taxa}
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)

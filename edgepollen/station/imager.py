@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgepollen.config import OpticsSettings
-from edgepollen.counting.arrivals import Memory, Sight, drift, new_grains
 from edgepollen.errors import CycleError, PictureError
 from edgepollen.instrument.parts import Exposure
 from edgepollen.optics.autofocus import NoFocusError
@@ -19,17 +18,18 @@ from edgepollen.records import Floats, Grains, Picture, Surface, View
 from edgepollen.workflows.analyzer import Analyzer
 
 from . import checks
+from .arrivals import Baseline, Pyramid, drift, new_grains
 
 _LARGE_PIXELS = 4_000_000
-Earlier = Memory | tuple[Floats, Optics]
+Earlier = Baseline | tuple[Floats, Optics]
 
 
 @dataclass(frozen=True)
-class Look:
+class TapeImage:
     """One picture of the tape."""
 
     view: View
-    sight: Sight
+    pyramid: Pyramid
     covered: float
     unfocused: tuple[Floats, Optics] | None = None  # a hologram that had nothing to focus on yet
 
@@ -40,12 +40,12 @@ class Look:
         scale = self.view.um_per_px
         return (width * scale / 1000, height * scale / 1000) if scale else None
 
-    def remembered(self) -> Earlier:
+    def as_baseline(self) -> Earlier:
         """To be kept while the pump runs. A hologram with no focus waits for the next one's."""
-        return self.unfocused or Memory(self.sight)
+        return self.unfocused or Baseline(self.pyramid)
 
 
-class Eye:
+class Imager:
     """Develops exposures, refuses those that are unfit, and compares them."""
 
     def __init__(self, optics: OpticsSettings, analyzer: Analyzer) -> None:
@@ -81,7 +81,7 @@ class Eye:
             return lens.view(amplitude, optics, guess), (amplitude, optics)
         return lens.view(amplitude, optics, self.focus), None
 
-    def look(self, capture: Callable[[], Exposure]) -> Look:
+    def take(self, capture: Callable[[], Exposure]) -> TapeImage:
         """Raises `CycleError` if nothing can be counted. The exposure is let go of early."""
         try:
             view, unfocused = self._develop(capture)
@@ -91,24 +91,24 @@ class Eye:
         # Fixed at the first focus: under a point source it would move from picture to picture.
         zoom = self._zoom or self.analyzer.detector.zoom(view.um_per_px)
         self._zoom = None if unfocused and not self._zoom else zoom
-        sight = Sight(view.picture, zoom)
-        checks.check_light(sight)
-        return Look(view, sight, checks.covered(sight, fringes=bool(self.lens)), unfocused)
+        pyramid = Pyramid(view.picture, zoom)
+        checks.check_light(pyramid)
+        return TapeImage(view, pyramid, checks.covered(pyramid, fringes=bool(self.lens)), unfocused)
 
-    def arrivals(self, before: Earlier, after: Look, *, same_place: bool) -> Grains:
+    def arrivals(self, before: Earlier, after: TapeImage, *, same_place: bool) -> Grains:
         """The new grains, measured and named. Raises `CycleError` if `after` is spoiled."""
-        sight, view = after.sight, after.view
-        if not isinstance(before, Memory):
+        pyramid, view = after.pyramid, after.view
+        if not isinstance(before, Baseline):
             assert self.lens
             assert view.surface
-            before = Memory(Sight(self.lens.view(*before, view.surface).picture, sight.zoom))
-        if before.shape[:2] != sight.small.shape[:2]:
+            before = Baseline(Pyramid(self.lens.view(*before, view.surface).picture, pyramid.zoom))
+        if before.shape[:2] != pyramid.small.shape[:2]:
             raise CycleError("bad_frame", "the picture has another size than the one before")
-        checks.check_load(sight, fringes=bool(self.lens))
-        shift = drift(before.coarse, sight.coarse)
-        checks.check_unchanged(before.coarse, sight.coarse, shift, same_place=same_place)
+        checks.check_load(pyramid, fringes=bool(self.lens))
+        shift = drift(before.coarse, pyramid.coarse)
+        checks.check_unchanged(before.coarse, pyramid.coarse, shift, same_place=same_place)
         if not self.lens and view.um_per_px:
-            checks.check_sharpness(sight, view.um_per_px)
-        found = new_grains(before, sight, shift, self.analyzer.detector, self.analyzer.min_score)
+            checks.check_sharpness(pyramid, view.um_per_px)
+        found = new_grains(before, pyramid, shift, self.analyzer.detector, self.analyzer.min_score)
         self._make_room(view.picture)
         return self.analyzer.describe(view, found)

@@ -1,0 +1,1 @@
+"""Charts, CSV tables and printable pages."""

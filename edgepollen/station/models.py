@@ -1,0 +1,70 @@
+"""The station's models, which follow the pack in use."""
+
+import logging
+
+from edgepollen.config import Settings
+from edgepollen.errors import EdgepollenError
+from edgepollen.storage.state import Site
+from edgepollen.storage.store import Store
+from edgepollen.workflows.analyzer import Analyzer
+from edgepollen.workflows.packs import PackInUse, note_base_digest, pack_in_use
+
+from .recorder import despite_the_disk
+
+_TILE_PX = 448  # small, since a station has less memory than time
+log = logging.getLogger(__name__)
+
+
+def station_analyzer(settings: Settings, in_use: PackInUse) -> Analyzer:
+    """As the station file describes it."""
+    models = settings.models
+    analyzer = Analyzer(
+        in_use.pack,
+        models.detector,
+        mode=settings.optics.mode,
+        min_score=models.min_score,
+        limits=settings.filter,
+        calendar=models.calendar,
+    )
+    analyzer.detector.tile_px = _TILE_PX
+    return analyzer
+
+
+class Models:
+    """Keeps `analyzer` up to date, and tells the dashboard what it can name."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._store = store
+        with despite_the_disk():
+            note_base_digest(store, settings.models.taxa)
+        self._in_use = pack_in_use(store, settings.models.taxa)
+        self._load()
+
+    def _load(self) -> None:
+        self.analyzer = station_analyzer(self._settings, self._in_use)
+        if self._in_use.displaced:
+            log.warning("in use: %s; teach again to add the grains named there", self._in_use)
+        station = self._settings.station
+        site = Site(
+            station.name,
+            self._settings.optics.mode,
+            station.timezone,
+            station.min_coverage,
+            station.levels,
+            self._settings.models.taxa,
+            self.analyzer.taxa,
+        )
+        with despite_the_disk():
+            self._store.set_site(site)
+
+    def refresh(self) -> Analyzer:
+        """Load again if another pack is in use now. If that fails, the last one stays."""
+        try:
+            in_use = pack_in_use(self._store, self._settings.models.taxa)
+            if in_use != self._in_use:
+                self._in_use = in_use
+                self._load()
+        except EdgepollenError as error:
+            log.error("%s; the pack in use stays", error)
+        return self.analyzer

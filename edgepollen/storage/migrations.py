@@ -1,0 +1,171 @@
+"""The schema, as the steps that lead to it. A released step never changes; append a new one."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable
+
+# A collector's database has this table too, in SQLite or PostgreSQL. Times are ISO 8601 in UTC.
+_MEASUREMENTS = """CREATE TABLE IF NOT EXISTS measurements (
+    station TEXT NOT NULL, id TEXT NOT NULL, sequence BIGINT NOT NULL, revision BIGINT NOT NULL,
+    start TEXT NOT NULL, payload TEXT NOT NULL, PRIMARY KEY (station, id))"""
+
+_SCHEMA_1 = f"""
+{_MEASUREMENTS};
+CREATE UNIQUE INDEX by_id ON measurements (id);
+CREATE INDEX by_sequence ON measurements (sequence);
+CREATE INDEX by_start ON measurements (start);
+CREATE TABLE originals (id TEXT PRIMARY KEY, payload TEXT NOT NULL);
+CREATE TABLE outbox (position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL);
+CREATE TABLE unsure (id TEXT PRIMARY KEY, boot TEXT NOT NULL, end_s REAL NOT NULL);
+CREATE TABLE days (day TEXT PRIMARY KEY, mean TEXT NOT NULL);
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE frames (
+    frame INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, measurement TEXT UNIQUE,
+    fingerprint TEXT UNIQUE, result TEXT, width INTEGER, height INTEGER,
+    file TEXT NOT NULL, preview_bytes INTEGER NOT NULL, kept_bytes INTEGER NOT NULL);
+CREATE INDEX with_pictures ON frames (frame, kept_bytes) WHERE kept_bytes > 0;
+CREATE TABLE grains (
+    grain INTEGER PRIMARY KEY AUTOINCREMENT, frame INTEGER NOT NULL,
+    x0 REAL, y0 REAL, x1 REAL, y1 REAL, score REAL, taxon TEXT, confidence REAL, diameter_um REAL,
+    rejected TEXT NOT NULL, at INTEGER, length INTEGER, label TEXT, crop BLOB);
+CREATE INDEX by_frame ON grains (frame);
+CREATE INDEX labelled ON grains (label) WHERE label IS NOT NULL;
+CREATE INDEX unnamed ON grains (grain)
+    WHERE label IS NULL AND rejected = '' AND coalesce(taxon, 'unknown') = 'unknown';
+CREATE INDEX refused ON grains (grain) WHERE label IS NULL AND rejected != '';
+CREATE TABLE edits (
+    edit INTEGER NOT NULL, grain INTEGER NOT NULL, earlier TEXT, PRIMARY KEY (edit, grain))
+"""
+
+# `Sample`, `Frame` and `StoredGrain` explain the columns. The view `current_grains` is the one
+# definition of a grain's name and of whether it counts: a person's label overrules both the pack
+# and the filter, and a taxon that is not pollen never counts.
+_SCHEMA_2 = """
+CREATE TABLE samples (
+    sample INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, name TEXT NOT NULL,
+    created TEXT, analyst TEXT NOT NULL DEFAULT '', parameters TEXT NOT NULL DEFAULT '{}');
+CREATE TABLE taxa (
+    name TEXT PRIMARY KEY, display TEXT NOT NULL DEFAULT '', plant_group TEXT, nectar INTEGER,
+    pollen INTEGER NOT NULL, described INTEGER NOT NULL DEFAULT 0);
+INSERT INTO taxa (name, pollen, described) VALUES ('not pollen', 0, 1);
+ALTER TABLE frames ADD COLUMN sample INTEGER;
+ALTER TABLE frames ADD COLUMN position INTEGER;
+ALTER TABLE frames ADD COLUMN transect INTEGER;
+ALTER TABLE frames ADD COLUMN x_px REAL;
+ALTER TABLE frames ADD COLUMN y_px REAL;
+ALTER TABLE frames ADD COLUMN um_per_px REAL;
+ALTER TABLE frames ADD COLUMN z_mm REAL;
+ALTER TABLE frames ADD COLUMN share_lit REAL NOT NULL DEFAULT 1;
+ALTER TABLE frames ADD COLUMN source TEXT;
+ALTER TABLE frames ADD COLUMN source_stamp TEXT;
+ALTER TABLE frames ADD COLUMN output TEXT;
+CREATE INDEX by_sample ON frames (sample, position) WHERE sample IS NOT NULL;
+ALTER TABLE grains ADD COLUMN found_by TEXT;
+ALTER TABLE grains ADD COLUMN named_by TEXT;
+ALTER TABLE grains ADD COLUMN best TEXT;
+ALTER TABLE grains ADD COLUMN plane INTEGER;
+ALTER TABLE grains ADD COLUMN shape TEXT;
+CREATE INDEX by_taxon ON grains (taxon) WHERE taxon IS NOT NULL;
+CREATE VIEW current_grains AS SELECT grains.*, coalesce(label, taxon) AS name,
+    CASE WHEN label IS NULL AND rejected != '' THEN rejected
+        WHEN coalesce(label, taxon) IN (SELECT name FROM taxa WHERE NOT pollen)
+        THEN coalesce(label, taxon) ELSE '' END AS left_out
+    FROM grains
+"""
+_NOT_SHAPE = ("box", "score", "taxon", "diameter_um", "best", "confidence", "plane")
+
+
+def _run(connection: sqlite3.Connection, script: str) -> None:
+    """`executescript` would commit the transaction that makes a step all or nothing."""
+    for statement in script.split(";"):
+        connection.execute(statement)
+
+
+def _to_1(connection: sqlite3.Connection) -> None:
+    _run(connection, _SCHEMA_1)
+
+
+def _note(connection: sqlite3.Connection, key: str, default: str) -> str:
+    row = connection.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
+    return row[0] if row else default
+
+
+def separate_taxa(connection: sqlite3.Connection) -> None:
+    """Database 1 kept taxa in notes, and wrote one that is not pollen as the filter's reason."""
+    of_pack = json.loads(_note(connection, "site", "{}")).get("taxa", [])
+    described = json.loads(_note(connection, "taxa", "[]"))
+    for taxa, by_person in ((described, True), (of_pack, False)):
+        for taxon in taxa:
+            facts = (taxon.get("display", ""), taxon.get("group"), taxon.get("nectar"))
+            connection.execute(
+                "INSERT OR IGNORE INTO taxa VALUES (?, ?, ?, ?, ?, ?)",
+                (taxon["name"], *facts, taxon.get("pollen", True), by_person),
+            )
+    _run(
+        connection,
+        """DELETE FROM notes WHERE key = 'taxa';
+        INSERT OR IGNORE INTO taxa (name, pollen)
+            SELECT DISTINCT taxon, 0 FROM grains WHERE rejected = taxon;
+        UPDATE grains SET rejected = ''
+            WHERE rejected = taxon AND taxon IN (SELECT name FROM taxa WHERE NOT pollen)""",
+    )
+
+
+def _unpack_results(connection: sqlite3.Connection) -> None:
+    """Database 1 kept each analysed file's JSON beside its grains."""
+    names = dict(connection.execute("SELECT frame, name FROM frames WHERE result IS NOT NULL"))
+    if not names:
+        return
+    root = os.path.commonpath([os.path.dirname(name) for name in names.values()])
+    sample = connection.execute("INSERT INTO samples (kind, name) VALUES ('batch', '')").lastrowid
+    for position, (frame, name) in enumerate(sorted(names.items())):
+        (text,) = connection.execute(
+            "SELECT result FROM frames WHERE frame = ?", (frame,)
+        ).fetchone()
+        result = json.loads(text)
+        output = os.path.relpath(name, root)
+        connection.execute(
+            "UPDATE frames SET source = name, sample = ?, position = ?, um_per_px = ?, z_mm = ?,"
+            " output = ? WHERE frame = ?",
+            (sample, position, result.get("um_per_px"), result.get("z_mm"), output, frame),
+        )
+        counted = connection.execute(
+            "SELECT grain FROM grains WHERE frame = ? AND rejected = '' ORDER BY grain", (frame,)
+        ).fetchall()
+        for (grain,), row in zip(counted, result["grains"], strict=False):
+            shape = {key: value for key, value in row.items() if key not in _NOT_SHAPE}
+            plane = row["plane"] - 1 if "plane" in row else None
+            connection.execute(
+                "UPDATE grains SET best = ?, plane = ?, shape = ? WHERE grain = ?",
+                (row.get("best"), plane, json.dumps(shape), grain),
+            )
+
+
+def _credit_models(connection: sqlite3.Connection) -> None:
+    """A measurement's `model` is its detector's id, and its pack's after a plus."""
+    for frame, model in connection.execute(
+        "SELECT frame, json_extract(payload, '$.model') FROM frames"
+        " JOIN measurements ON id = measurement"
+    ).fetchall():
+        detector, _, pack = model.partition("+")
+        connection.execute(
+            "UPDATE grains SET found_by = ?, named_by = ? WHERE frame = ?",
+            (detector, pack or None, frame),
+        )
+
+
+def _to_2(connection: sqlite3.Connection) -> None:
+    _run(connection, _SCHEMA_2)
+    _unpack_results(connection)
+    _credit_models(connection)
+    separate_taxa(connection)
+    connection.execute("ALTER TABLE frames DROP COLUMN result")
+    connection.execute("DELETE FROM days")  # `Store` works them out again, by today's rules
+
+
+# Of a station's or a results folder's database. Its version is the number of steps taken.
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_1, _to_2]
+
+# Of a collector's database. Each step is statements that SQLite and PostgreSQL both understand.
+COLLECTOR_MIGRATIONS: list[list[str]] = [[_MEASUREMENTS]]

@@ -1,0 +1,89 @@
+"""Small facts that outlast a restart. A station and its dashboard talk through them."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+
+from edgepollen.records import Health, Mode, Surface, Taxon
+
+from .database import Database
+
+Value = TypeVar("Value")
+
+
+class Site(msgspec.Struct, frozen=True):
+    """What the dashboard and `export` must know of whoever fills the database."""
+
+    name: str = ""  # of the station; empty for the results of `analyze`
+    mode: Mode = "optical"
+    timezone: str | None = None
+    min_coverage: float = 0.75
+    levels: str = "nab"
+    pack: str | None = None  # as the user named it
+    taxa: tuple[Taxon, ...] = ()  # those that the pack in use can name
+
+
+class ReferenceRequest(msgspec.Struct, frozen=True):
+    """A request for a reference sample, and how far the station has got with it."""
+
+    taxon: str
+    step: Literal["wait", "shake", "done"] = "wait"
+    result: str = ""
+
+
+class TaughtPack(msgspec.Struct, frozen=True):
+    """The dashboard's pack, and the one in the settings from which it grew."""
+
+    file: str
+    base: str | None
+    base_digest: str | None = None  # database 1 did not keep it
+
+
+class ReplayProgress(msgspec.Struct, frozen=True, array_like=True):
+    """How far a replay has come, as paths within its folder."""
+
+    last_good: str | None
+    last_done: str
+
+
+@dataclass(frozen=True)
+class Key(Generic[Value]):
+    """A fact's name in the database, and its type."""
+
+    name: str
+    kind: type[Value]
+
+
+SITE = Key("site", Site)
+HEALTH = Key("health", Health)
+FOCUS = Key("focus", Surface)
+TAPE_USED = Key("tape_used", int)
+REFERENCE = Key("reference", ReferenceRequest)
+TAUGHT = Key("taught", TaughtPack)
+REPLAYED = Key("replayed", ReplayProgress)
+
+
+class StateStore:
+    """Reads and writes them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, key: Key[Value]) -> Value | None:
+        """None if it is not set."""
+        text = self._database.value("SELECT value FROM notes WHERE key = ?", key.name)
+        return None if text is None else msgspec.json.decode(text, type=key.kind)
+
+    def set(self, key: Key[Value], value: Value | None) -> None:
+        """None forgets it."""
+        if value is None:
+            self._database.rows("DELETE FROM notes WHERE key = ?", key.name)
+        else:
+            text = msgspec.json.encode(value).decode()
+            self._database.rows("INSERT OR REPLACE INTO notes VALUES (?, ?)", key.name, text)
+
+    @property
+    def site(self) -> Site:
+        """As last set."""
+        return self.get(SITE) or Site()

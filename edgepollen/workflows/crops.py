@@ -1,0 +1,86 @@
+"""Files that each show one grain, for `classify` and `teach`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edgepollen.config import OpticsSettings
+from edgepollen.errors import PictureError
+from edgepollen.optics.hologram import hologram_lens
+from edgepollen.pictures.files import find_pictures, read_picture, read_samples
+from edgepollen.records import Picture
+from edgepollen.taxa.namer import Name, load_namer
+from edgepollen.vision.crops import cut
+from edgepollen.vision.detector import Detector
+from edgepollen.vision.shape import outlines
+
+from .batch import Observer, Strict
+
+_ANY_SCORE = 0.02  # the file is known to hold a grain, so the best box will do
+
+
+class SingleGrains:
+    """With a wavelength, the files are raw holograms; otherwise they are crops."""
+
+    def __init__(self, optics: OpticsSettings) -> None:
+        self._um_per_px = optics.um_per_px
+        raw = optics.wavelength_nm or optics.pixel_um
+        self._hologram = (hologram_lens(optics), Detector(mode="hologram")) if raw else None
+
+    def read(self, path: Path) -> tuple[Picture, float | None]:
+        """The crop, and the grain's diameter if the scale is known."""
+        if not self._hologram:
+            crop = read_picture(path)
+            if not self._um_per_px:
+                return crop, None
+            return crop, float(np.ptp(outlines([crop])[0], axis=0).mean()) * self._um_per_px
+        lens, detector = self._hologram
+        view = lens.focused(read_samples(path))
+        if not len(found := detector.find(view.picture, view.um_per_px, _ANY_SCORE)):
+            raise PictureError("no grain found in this hologram")
+        return cut(view.picture, found.boxes[0]), float(found.sides[0].mean()) * (
+            view.um_per_px or 0
+        )
+
+
+class Classification:
+    """A run of `classify_files`. Iterating over it gives each file with its name."""
+
+    def __init__(
+        self, files: list[Path], taxa: Path | str, optics: OpticsSettings, observer: Observer
+    ) -> None:
+        self.files = files
+        self._single = SingleGrains(optics)
+        self._namer = load_namer(taxa, optics.mode)
+        self._observer = observer
+        self.taxa = self._namer.taxa
+
+    def __iter__(self) -> Iterator[tuple[Path, Name]]:
+        for path in self._observer.progress(self.files, len(self.files)):
+            try:
+                crop, diameter_um = self._single.read(path)
+            except PictureError as error:
+                self._observer.report(path, error)
+                continue
+            sizes = np.array([diameter_um]) if diameter_um else None
+            yield path, self._namer.name_all([crop], sizes)[0]
+
+
+def classify_files(
+    paths: Sequence[Path | str],
+    taxa: Path | str,
+    optics: OpticsSettings | None = None,
+    *,
+    observer: Observer | None = None,
+) -> Classification:
+    """What `edgepollen classify` does. Iterate over the result.
+
+    Args:
+        paths: Crops or raw holograms of single grains, or folders of them.
+        taxa: A taxon pack's file, or a shipped pack's name.
+        optics: The crops' scale, or the holograms' geometry.
+        observer: Is told of progress and of bad files.
+    """
+    files = find_pictures([Path(path) for path in paths])
+    return Classification(files, taxa, optics or OpticsSettings(), observer or Strict())

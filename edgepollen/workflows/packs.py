@@ -1,0 +1,70 @@
+"""Which taxon pack is in use. The station, `doctor` and the dashboard all ask here."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from edgepollen.storage.state import TAUGHT, TaughtPack
+from edgepollen.storage.store import Store
+
+
+@dataclass(frozen=True)
+class PackInUse:
+    """Two that are equal give the same names, so a station loads again when it changes."""
+
+    pack: str | None  # a file, or a shipped pack's name
+    digest: str | None
+    taught: bool = False  # in the dashboard
+    displaced: bool = False  # the dashboard's pack has given way to a new one in the settings
+
+    def __str__(self) -> str:
+        if not self.pack:
+            return "no pack"
+        name = Path(self.pack).name
+        if self.taught:
+            return f"{name}, taught in the dashboard"
+        if self.displaced:
+            return f"{name}, which has changed since the dashboard's pack was taught"
+        return name
+
+
+@functools.lru_cache(maxsize=4)
+def _hashed(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(pack: str | None) -> str | None:
+    """Changes with a file's content. A shipped pack goes by name: an upgrade is no change."""
+    if not pack:
+        return ""
+    try:
+        stat = Path(pack).stat()
+        return _hashed(Path(pack), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    except OSError:
+        return pack if pack.isalpha() else None
+
+
+def _grew_from(taught: TaughtPack, configured: str | None, digest: str | None) -> bool:
+    if taught.base_digest is None or digest is None:  # only their names can be compared
+        return Path(taught.base or "").name == Path(configured or "").name
+    return taught.base_digest == digest
+
+
+def pack_in_use(store: Store | None, configured: str | None) -> PackInUse:
+    """The dashboard's pack while the configured one is that from which it grew; else that one."""
+    taught = store.state.get(TAUGHT) if store else None
+    digest = digest_of(configured)
+    if store and taught and _grew_from(taught, configured, digest):
+        return PackInUse(str(store.folder / taught.file), taught.file, taught=True)
+    return PackInUse(configured, digest, displaced=taught is not None)
+
+
+def note_base_digest(store: Store, configured: str | None) -> None:
+    """Database 1 knew a taught pack's base by name alone; from now on its content counts."""
+    taught = store.state.get(TAUGHT)
+    if taught and taught.base_digest is None and pack_in_use(store, configured).taught:
+        store.state.set(TAUGHT, msgspec.structs.replace(taught, base_digest=digest_of(configured)))
