@@ -22,6 +22,19 @@ _FAINT = 0.03  # of `coarse`: noise stays under it
 _BULKY_BYTES = 4_000_000  # an earlier picture over this is kept as JPEG strips
 _STRIP = 128  # rows
 _CELL = 16  # px at the detector's scale: change is noted cell by cell
+_DARKEST_GROUND = 60  # of 255: dividing by a darker ground would blow up its noise
+_FOUND_AGAIN = 0.6  # of a thing's contrast, for it to count as still there; light changes
+_OUT_OF_VIEW = 0.3  # of a thing counts as missing, or a drift that empties the view would win
+_STILL = 0.002  # of all contrast may be missing from its place on a tape that has not moved
+_CANDIDATES = 12  # peaks of the phase correlation that are tried
+_DISTANCE_COST = 0.5  # for a drift of the whole view: of two that fit, the shorter is likelier
+_WORST_DRIFT = 0.6  # of what was missing may stay so, at most; a worse drift is a chance match
+_LEAST_CHANGE = 15.0  # thousandths; JPEG and rounding alone change less
+_SOLID = 70  # of 255: over a quarter of a 5×5 patch has changed, which noise does not do
+_MOSTLY_CHANGED = 0.6  # of the view; from here one window is faster than many
+_BLANK = 0.2  # of a grain's contrast: a place with less held nothing
+_IDENTICAL = 0.9  # the correlation at which the detector need not be asked
+_SAME_GRAIN_IOU = 0.45  # two finds of one grain overlap more, and neighbours less
 
 
 def _relative(half: Picture) -> Floats:
@@ -29,7 +42,7 @@ def _relative(half: Picture) -> Floats:
     ground = cv2.medianBlur(resized(half, max(width // 16, 1), max(height // 16, 1)), 7)
     ground = resized(ground, width, height)
     above = cv2.subtract(half, ground, dtype=cv2.CV_16S)
-    return cv2.divide(above, np.maximum(ground, 60), scale=1000, dtype=cv2.CV_16S)
+    return cv2.divide(above, np.maximum(ground, _DARKEST_GROUND), scale=1000, dtype=cv2.CV_16S)
 
 
 @dataclass(frozen=True)
@@ -111,20 +124,23 @@ def drift(before: Floats, after: Floats) -> Floats:
         to_x, to_y = x + step[0], y + step[1]
         seen = (to_x >= 0) & (to_y >= 0) & (to_x < size[0]) & (to_y < size[1])
         there = to_y % size[1], to_x % size[0]
-        lacking = np.where(things < 0, low[there] - 0.6 * things, 0.6 * things - high[there])
-        return np.where(seen, np.maximum(lacking, 0), 0.3 * np.abs(things))
+        lacking = np.where(
+            things < 0, low[there] - _FOUND_AGAIN * things, _FOUND_AGAIN * things - high[there]
+        )
+        return np.where(seen, np.maximum(lacking, 0), _OUT_OF_VIEW * np.abs(things))
 
     left = missing(np.zeros(2, int))
-    if left.sum() <= 0.002 * np.abs(things).sum() + 0.2:
+    if left.sum() <= _STILL * np.abs(things).sum() + 0.2:
         return np.zeros(2)
     cross = np.fft.rfft2(after) * np.fft.rfft2(before).conj()
     match = np.fft.fftshift(np.fft.irfft2(cross / (np.abs(cross) + np.abs(cross).mean())))
     peaks = np.argwhere(match == cv2.dilate(match, np.ones((5, 5), np.uint8)))
     steps = peaks[np.argsort(-match[tuple(peaks.T)])[:12], ::-1] - size // 2
     costs = [
-        np.minimum(left, missing(s)).sum() / left.sum() + 0.5 * np.hypot(*s / size) for s in steps
+        np.minimum(left, missing(s)).sum() / left.sum() + _DISTANCE_COST * np.hypot(*s / size)
+        for s in steps
     ]
-    return np.asarray(steps[np.argmin(costs)] / size) if min(costs) < 0.6 else np.zeros(2)
+    return np.asarray(steps[np.argmin(costs)] / size) if min(costs) < _WORST_DRIFT else np.zeros(2)
 
 
 def _envelope(relative: Floats) -> tuple[Floats, Floats]:
@@ -150,14 +166,14 @@ def _changed_windows(
         cv2.subtract(low, after.relative, low), cv2.subtract(after.relative, high, high), low
     )
     noise = float(np.median(np.abs(np.diff(after.relative[::8], axis=1))))
-    marked = cv2.compare(beyond, max(2 * noise, 15.0), cv2.CMP_GT)
-    solid = cv2.compare(cv2.blur(marked, (5, 5)), 70, cv2.CMP_GT)
+    marked = cv2.compare(beyond, max(2 * noise, _LEAST_CHANGE), cv2.CMP_GT)
+    solid = cv2.compare(cv2.blur(marked, (5, 5)), _SOLID, cv2.CMP_GT)
     height, width = after.small.shape[:2]
     cells = np.zeros((height // _CELL + 1, width // _CELL + 1), np.uint8)
     y, x = np.divmod(np.flatnonzero(solid), solid.shape[1])
     cells[y * 2 // _CELL, x * 2 // _CELL] = 1
     stats = cv2.connectedComponentsWithStats(cv2.dilate(cells, np.ones((5, 5), np.uint8)))[2][1:]
-    if (stats[:, 2] * stats[:, 3]).sum() > 0.6 * cells.size:
+    if (stats[:, 2] * stats[:, 3]).sum() > _MOSTLY_CHANGED * cells.size:
         return [(0, 0, width, height)]
     return [(x, y, x + w, y + h) for x, y, w, h in (stats[:, :4] * _CELL).tolist()]
 
@@ -175,17 +191,17 @@ def _lay_there(
     earlier, side = box - np.tile(offset, 2), float((box[2:] - box[:2]).max())
     now = _around(after.half, box / 2, 1)[0]
     then = _around(before.half, earlier / 2, 2 + side / 8)[0]
-    if not then.size or not now.size or then.std() < 0.2 * now.std():
+    if not then.size or not now.size or then.std() < _BLANK * now.std():
         return False
     fits = all(a >= b for a, b in zip(then.shape, now.shape, strict=True))
-    if fits and cv2.matchTemplate(then, now, cv2.TM_CCOEFF_NORMED).max() > 0.9:
+    if fits and cv2.matchTemplate(then, now, cv2.TM_CCOEFF_NORMED).max() > _IDENTICAL:
         return True
     # Dust may have landed on it since, or it was cut by the frame: ask the detector.
     margin, low = max(side / 2, 16), detector.about.min_score / 2
     rows, first = before.rows(int(earlier[1] - margin), int(earlier[3] + margin))
     window, left, top = _around(rows, earlier - (0, first, 0, first), margin)
     found = detector.verified(window, detector.proposals(window, low), low).moved(left, top + first)
-    return bool((overlaps(earlier[None], found.boxes)[3] > 0.45).any())
+    return bool((overlaps(earlier[None], found.boxes)[3] > _SAME_GRAIN_IOU).any())
 
 
 def new_grains(

@@ -16,6 +16,7 @@ from .recorder import Outcome
 
 _POLL_S = 10.0
 _BLOCKED = 0.5  # of the nominal flow
+_MOST_SPOILED = 24  # cycles in a row, for which the last good picture is still compared
 log = logging.getLogger(__name__)
 
 
@@ -101,7 +102,7 @@ class Cycle:
             self.advances, self.tape_ended = 0, False
         # Mist that stays would spoil both pictures alike. After a day, a new tape is more likely.
         earlier, now = self._last_good, image.pyramid.coarse
-        if earlier is not None and earlier.shape == now.shape and self._spoiled < 24:
+        if earlier is not None and earlier.shape == now.shape and self._spoiled < _MOST_SPOILED:
             check_unchanged(earlier, now, drift(earlier, now), same_place=self._misted)
         return image
 

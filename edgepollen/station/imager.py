@@ -21,6 +21,8 @@ from . import checks
 from .arrivals import Baseline, Pyramid, drift, new_grains
 
 _LARGE_PIXELS = 4_000_000
+_FRINGE = 0.2  # of the amplitude: blank tape departs less from 1
+_BLANK_SHARE = 0.002  # of the pixels may do so on tape that has nothing to focus on
 Earlier = Baseline | tuple[Floats, Optics]
 
 
@@ -75,7 +77,7 @@ class Imager:
         try:
             self.focus = lens.focus(amplitude, optics, self.focus)
         except NoFocusError as error:
-            if (np.abs(amplitude[::4, ::4] - 1) > 0.2).mean() > 0.002:  # not merely blank tape
+            if (np.abs(amplitude[::4, ::4] - 1) > _FRINGE).mean() > _BLANK_SHARE:
                 raise CycleError("lost_focus", str(error)) from None
             guess = self.focus or Surface((optics.z_mm(800),))
             return lens.view(amplitude, optics, guess), (amplitude, optics)

@@ -16,9 +16,8 @@ from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.network import Network, shipped
 from edgepollen.vision.vectors import softmax
 
-from .pack import Pack, load_pack
+from .pack import MOST_VIEWS, Pack, load_pack
 
-MOST_VIEWS = 4
 _VIEW_SPREAD = 0.05  # of a grain's similarity from one look to another
 _CHUNK = 256
 log = logging.getLogger(__name__)

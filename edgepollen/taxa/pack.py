@@ -18,6 +18,7 @@ from .head import Head
 
 MOST_EXAMPLES = 50_000
 MOST_TAXA = 1000
+MOST_VIEWS = 4  # of a doubtful grain, in naming and so in calibrating a head too
 _ARRAYS = ("centre", "directions", "means", "log_sizes")
 
 

@@ -13,8 +13,7 @@ from edgepollen.records import RESERVED_NAMES, UNKNOWN, Floats, Picture, Taxon
 from edgepollen.vision.backbone import Backbone
 
 from .head import Head, calibrated, fit_head
-from .namer import MOST_VIEWS
-from .pack import MOST_EXAMPLES, MOST_TAXA, Example, Pack
+from .pack import MOST_EXAMPLES, MOST_TAXA, MOST_VIEWS, Example, Pack
 
 FEWEST_EXAMPLES = 5
 REVIEWED = "reviewed grain "  # begins the source of an example that has no file of its own

@@ -7,7 +7,7 @@ from collections import deque
 
 from flask import Flask, Response, abort, request
 
-from .server import is_loopback
+from .hosts import is_loopback
 
 _MOST_GUESSES = 10  # wrong passwords a minute
 _POLICY = (

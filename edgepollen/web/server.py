@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import ipaddress
 import logging
 import threading
 from collections.abc import Callable, Iterator
@@ -14,16 +13,10 @@ from waitress.server import create_server
 from edgepollen.config import WebSettings
 from edgepollen.errors import SettingError
 
+from .hosts import is_loopback
+
 _MOST_REQUEST_BYTES = 200_000
 log = logging.getLogger(__name__)
-
-
-def is_loopback(host: str) -> bool:
-    """Whether only this computer is meant."""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _on_demand(folder: Path, password: str | None) -> Callable[..., Any]:

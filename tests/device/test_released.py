@@ -11,8 +11,9 @@ from edgepollen.web.app import create_app
 @pytest.mark.parametrize("folder", ROOT.glob("tests/released/*"), ids=lambda folder: folder.name)
 def test_a_station_carries_on_with_its_settings_pack_and_database(folder, tmp_path, rng):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
-    (tmp_path / "state").mkdir()
-    shutil.move(tmp_path / "edgepollen.db", tmp_path / "state")
+    if not (tmp_path / "state").exists():
+        (tmp_path / "state").mkdir()
+        shutil.move(tmp_path / "edgepollen.db", tmp_path / "state")
     assert create_app(tmp_path / "state").test_client().get("/").status_code == 200
     replay_frames(tmp_path, [4, 2, 3], rng)
     (new,) = run("run", tmp_path / "station.toml", "--json").lines
