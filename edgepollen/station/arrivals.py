@@ -135,7 +135,7 @@ def drift(before: Floats, after: Floats) -> Floats:
     cross = np.fft.rfft2(after) * np.fft.rfft2(before).conj()
     match = np.fft.fftshift(np.fft.irfft2(cross / (np.abs(cross) + np.abs(cross).mean())))
     peaks = np.argwhere(match == cv2.dilate(match, np.ones((5, 5), np.uint8)))
-    steps = peaks[np.argsort(-match[tuple(peaks.T)])[:12], ::-1] - size // 2
+    steps = peaks[np.argsort(-match[tuple(peaks.T)])[:_CANDIDATES], ::-1] - size // 2
     costs = [
         np.minimum(left, missing(s)).sum() / left.sum() + _DISTANCE_COST * np.hypot(*s / size)
         for s in steps
@@ -152,9 +152,7 @@ def _envelope(relative: Floats) -> tuple[Floats, Floats]:
 def shifted(picture: Floats, shift: Floats) -> Floats:
     """Moved by a drift."""
     size = picture.shape[1::-1]
-    return (
-        cv2.warpAffine(picture, np.c_[np.imager(2), shift * size], size) if shift.any() else picture
-    )
+    return cv2.warpAffine(picture, np.c_[np.eye(2), shift * size], size) if shift.any() else picture
 
 
 def _changed_windows(
