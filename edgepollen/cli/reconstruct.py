@@ -22,7 +22,7 @@ from edgepollen.workflows.paths import inputs, output_names
 def reconstruct(paths: tuple[Path, ...], out: Path | None, as_json: bool, **options: Any) -> None:
     """Focus holograms."""
     lens, failures = hologram_lens(shared.optics_from(options)), Failures(as_json)
-    files = inputs(paths, out, options["background"])
+    files = inputs(paths, out, options["background"], planes=True)
     names = output_names(files, out) if out else {}
     for path in with_progress(files, len(files)):
         try:

@@ -65,5 +65,5 @@ def analyze_files(
     given = [Path(path) for path in paths]
     folder = None if out is None else Path(out)
     background = batch.options.optics.background
-    files = list(dict.fromkeys(given)) if stack else inputs(given, folder, background)
+    files = inputs(given, folder, background, stack=stack, planes=batch.lens is not None)
     return Analysis(batch, files, folder, stack, measure)

@@ -9,10 +9,20 @@ from edgepollen.pictures.files import find_pictures
 WRITTEN = (".marked.jpg", ".fused.png", ".amplitude.png", ".phase.png", ".grains.png")
 
 
-def inputs(paths: Sequence[Path], out: Path | None, background: Path | None) -> list[Path]:
-    """The pictures to work on. A folder's background, and what an earlier run wrote, are not."""
+def inputs(
+    paths: Sequence[Path],
+    out: Path | None,
+    background: Path | None,
+    *,
+    stack: bool = False,
+    planes: bool = False,
+) -> list[Path]:
+    """The pictures to work on. A folder's background, and what an earlier run wrote, are not.
+
+    `stack` and `planes` are those of `find_pictures`.
+    """
     given, aside = set(paths), background and background.absolute()
-    found = find_pictures(paths, out)
+    found = find_pictures(paths, out, stack=stack, planes=planes)
     return [
         p for p in found if p in given or not (p.name.endswith(WRITTEN) or p.absolute() == aside)
     ] or found

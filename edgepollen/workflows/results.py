@@ -116,8 +116,9 @@ class _Run:
         self._earlier = {frame.source: frame for frame in store.frames.all()}
         options = replace(batch.options, jobs=1)
         self._recipe = repr((__version__, batch.model, options, stack))
-        pack = options.taxa and Path(options.taxa)
-        pack = str(pack.absolute() if pack.is_file() else pack) if pack else None
+        pack = str(options.taxa) if options.taxa else None
+        if pack and Path(pack).is_file():
+            pack = str(Path(pack).absolute())
         store.favour_speed()
         store.set_site(Site(mode=options.optics.mode, pack=pack, taxa=batch.analyzer.taxa))
         parameters = {"options": options, "stack": stack}
