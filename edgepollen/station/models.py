@@ -40,11 +40,14 @@ class Models:
             note_base_digest(store, settings.models.taxa)
         self._in_use = pack_in_use(store, settings.models.taxa)
         self._load()
+        self._tell_dashboard()
 
     def _load(self) -> None:
         self.analyzer = station_analyzer(self._settings, self._in_use)
         if self._in_use.displaced:
             log.warning("in use: %s; teach again to add the grains named there", self._in_use)
+
+    def _tell_dashboard(self) -> None:
         station = self._settings.station
         site = Site(
             station.name,
@@ -67,4 +70,5 @@ class Models:
                 self._load()
         except EdgepollenError as error:
             log.error("%s; the pack in use stays", error)
+        self._tell_dashboard()  # each time, since a full or damaged disk may have lost it
         return self.analyzer

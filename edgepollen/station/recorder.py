@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from edgepollen.config import Settings
 from edgepollen.counting.concentration import share_of_deposit, with_counts
 from edgepollen.errors import StorageError
-from edgepollen.records import Grains, Health, Measurement, Surface
+from edgepollen.records import Grains, Health, Measurement, Surface, Taxon
 from edgepollen.storage.database import DamagedError
 from edgepollen.storage.frames import Frame
 from edgepollen.storage.pictures import EncodedFrame, with_jpeg_crops
@@ -59,6 +59,7 @@ class _Entry:
     frame: Frame
     content: EncodedFrame | None
     outcome: Outcome
+    taxa: tuple[Taxon, ...]
 
 
 class Recorder:
@@ -104,7 +105,7 @@ class Recorder:
         image, grains = outcome.image, outcome.grains
         outcome.image = outcome.grains = None  # so that the picture can be let go
         if image is None:
-            return _Entry(measurement, Frame(), None, outcome)
+            return _Entry(measurement, Frame(), None, outcome, analyzer.taxa)
         view = image.view
         frame = Frame(
             measurement=measurement.id,
@@ -114,7 +115,7 @@ class Recorder:
         size = [n * view.step for n in view.picture.shape[1::-1]]
         grains = with_jpeg_crops(grains or Grains.joined([]))
         content = EncodedFrame.of(size, image.pyramid.small, grains)
-        return _Entry(measurement, frame, content, outcome)
+        return _Entry(measurement, frame, content, outcome, analyzer.taxa)
 
     def record(self, outcome: Outcome, analyzer: Analyzer) -> Iterator[Measurement]:
         """Yields each measurement once it is stored: this one, after any that had to wait."""
@@ -155,6 +156,9 @@ class Recorder:
         measurement, content = entry.measurement, entry.content
         needed = content.size_on_disk if content else 0
         room = store.frames.make_room(self._settings.station.pictures_mb * 1e6 - needed)
+        known = store.taxa.not_pollen()  # after a full or damaged disk, it may lack the pack's
+        if lacking := [t for t in entry.taxa if not t.pollen and t.name not in known]:
+            store.corrections.describe(lacking, by_person=False)
         with store.transaction():
             if content:
                 content = content if room else content.without_pictures()

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.pictures.pixels import as_bytes
-from edgepollen.records import Filter, Grains, Mode, Picture, Taxon, View, column
+from edgepollen.records import UM_PER_PX, Filter, Grains, Mode, Picture, Taxon, View, column
 from edgepollen.taxa.calendar import Calendar
 from edgepollen.taxa.namer import load_namer
 from edgepollen.vision.crops import cut
@@ -66,7 +66,7 @@ class Analyzer:
         With `stack`, a folder is one focus stack. `lens` focuses a raw hologram.
         What the pre-filter or the pack calls not pollen is left out; `describe` keeps it.
         """
-        if um_per_px is not None and not 0.005 <= um_per_px <= 100:
+        if um_per_px is not None and not UM_PER_PX.holds(um_per_px):
             raise SettingError(
                 f"um_per_px is {um_per_px}; give the micrometres to a pixel, such as 0.5"
             )

@@ -8,7 +8,9 @@ from scenes import ROOT, replay_frames, run
 from edgepollen.web.app import create_app
 
 
-@pytest.mark.parametrize("folder", ROOT.glob("tests/released/*"), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted(ROOT.glob("tests/released/*")), ids=lambda folder: folder.name
+)
 def test_a_station_carries_on_with_its_settings_pack_and_database(folder, tmp_path, rng):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     if not (tmp_path / "state").exists():

@@ -150,3 +150,14 @@ def test_on_a_full_disk_old_pictures_go_before_the_database_is_opened(tmp_path, 
     monkeypatch.setattr(shutil, "disk_usage", usage)
     with Station(load_settings(station_file(tmp_path))) as station:
         assert [bool(frame.kept_bytes) for frame in station.store.frames.all()] == [False, True]
+
+
+def test_what_a_pack_calls_not_pollen_stays_out_when_the_database_forgot(tmp_path, drawn_pack):
+    pack, path = load_pack(drawn_pack, examples=True), tmp_path / "none.pack"
+    flags = tuple(msgspec.structs.replace(taxon, pollen=False) for taxon in pack.taxa)
+    save_pack(type(pack)(**vars(pack) | {"taxa": flags}), path)
+    settings, simulator = simulated(tmp_path, lambda _: {"betula": 50}, models__taxa=path)
+    with Station(settings) as station:
+        station.store.database.rows("DELETE FROM taxa")
+        (m,) = station.run(simulator.instrument(), 1)
+    assert ("betula" in m.taxa, "betula" in m.rejected) == (False, True)
