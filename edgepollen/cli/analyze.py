@@ -27,9 +27,7 @@ def _summary(taxa: Counter[str | None], rejected: int) -> str:
     type=shared.FOLDER,
     help="Write marked pictures and grains.csv here; a run that was interrupted carries on.",
 )
-@click.option(
-    "--stack", is_flag=True, help="Each folder is one focus stack. A multi-page TIFF always is."
-)
+@shared.stack_option
 @click.option(
     "--measure", is_flag=True, help="Put each grain's shape into the JSON, as it is in grains.csv."
 )

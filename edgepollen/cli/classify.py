@@ -14,13 +14,16 @@ from edgepollen.workflows.crops import classify_files
 @shared.paths_argument
 @click.option("--taxa", metavar="PACK", required=True, help="A taxon pack's file, or cerrado.")
 @shared.scale_option
+@shared.stack_option
 @shared.mode_option
 @shared.hologram_options
 @json_option
 def classify(paths: tuple[Path, ...], taxa: str, as_json: bool, **options: Any) -> None:
     """Name crops, or raw holograms, of single grains."""
     failures = Failures(as_json)
-    named = classify_files(paths, taxa, shared.optics_from(options), observer=failures)
+    named = classify_files(
+        paths, taxa, shared.optics_from(options), stack=options["stack"], observer=failures
+    )
     display = {taxon.name: taxon.display or taxon.name for taxon in named.taxa}
     width = min(max(len(str(file)) for file in named.files), 70)
     if not as_json:

@@ -18,6 +18,7 @@ from .options import options_from
 @shared.paths_argument
 @shared.model_options
 @shared.scale_option
+@shared.stack_option
 @click.option(
     "--nectarless",
     metavar="TAXON",
@@ -35,7 +36,12 @@ def honey(paths: tuple[Path, ...], nectarless: tuple[str, ...], out: Path, **opt
     failures = Failures(options["as_json"])
     try:
         read = read_honey(
-            paths, options_from(options), nectarless=nectarless, skip=out, observer=failures
+            paths,
+            options_from(options),
+            nectarless=nectarless,
+            skip=out,
+            stack=options["stack"],
+            observer=failures,
         )
     except NothingReadError:
         return failures.exit()

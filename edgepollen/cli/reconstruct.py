@@ -8,6 +8,7 @@ import click
 from edgepollen.errors import PictureError
 from edgepollen.optics.hologram import hologram_lens
 from edgepollen.pictures.files import read_samples
+from edgepollen.pictures.sources import naming
 from edgepollen.terminal import options as shared
 from edgepollen.terminal.output import Failures, emit, json_option, say, with_progress
 from edgepollen.workflows.paths import inputs, output_names
@@ -26,15 +27,16 @@ def reconstruct(paths: tuple[Path, ...], out: Path | None, as_json: bool, **opti
     names = output_names(files, out) if out else {}
     for path in with_progress(files, len(files)):
         try:
-            amplitude, optics = lens.amplitude(read_samples(path))
-            surface = lens.focus(amplitude, optics)
+            with naming(path):
+                amplitude, optics = lens.amplitude(read_samples(path))
+                surface = lens.focus(amplitude, optics)
+                if out:
+                    from edgepollen.workflows.marking import write_field
+
+                    write_field(names[path], lens.view(amplitude, optics, surface))
         except PictureError as error:
             failures.report(path, error)
             continue
-        if out:
-            from edgepollen.workflows.marking import write_field
-
-            write_field(names[path], lens.view(amplitude, optics, surface))
         corners = [surface.at(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)]
         z_mm, near, far = (float(f"{z:.5g}") for z in (surface.z_mm, min(corners), max(corners)))
         um_per_px = float(f"{lens.optics.pixel_um / optics.magnification(surface.z_mm):.5g}")

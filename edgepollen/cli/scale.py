@@ -7,7 +7,7 @@ import click
 from edgepollen.errors import PictureError
 from edgepollen.optics.micrometer import line_spacing_px
 from edgepollen.pictures.files import find_pictures, read_picture
-from edgepollen.terminal.options import POSITIVE, paths_argument
+from edgepollen.terminal.options import POSITIVE, paths_argument, stack_option
 from edgepollen.terminal.output import Failures, emit, json_option, say
 
 
@@ -20,11 +20,12 @@ from edgepollen.terminal.output import Failures, emit, json_option, say
     show_default=True,
     help="Between neighbouring lines.",
 )
+@stack_option
 @json_option
-def scale(paths: tuple[Path, ...], division_um: float, as_json: bool) -> None:
+def scale(paths: tuple[Path, ...], division_um: float, stack: bool, as_json: bool) -> None:
     """Measure µm per pixel from pictures of a stage micrometer."""
     failures = Failures(as_json)
-    for path in find_pictures(paths):
+    for path in find_pictures(paths, stack=stack):
         try:
             spacing_px, lines = line_spacing_px(read_picture(path))
         except PictureError as error:

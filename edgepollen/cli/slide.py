@@ -52,6 +52,7 @@ from .options import options_from
     "--across", is_flag=True, help="The transects cross the tape, evenly spaced over its hours."
 )
 @shared.scale_option
+@shared.stack_option
 @shared.model_options
 @click.option(
     "--out", type=shared.FOLDER, default=".", help="For slide.csv and slide.html.  [default: here]"
@@ -92,6 +93,7 @@ def slide(
             step_mm=step_mm,
             across=across,
             skip=out,
+            stack=options["stack"],
             observer=failures,
         )
     except NothingReadError:

@@ -44,6 +44,7 @@ def _print(report: Report, out: Path) -> None:
     help="Overwrite --out even if it has examples that would be lost.",
 )
 @shared.scale_option
+@shared.stack_option
 @shared.mode_option
 @shared.hologram_options
 @json_option
@@ -64,6 +65,7 @@ def teach(
         extend=extend,
         frames=samples,
         overwrite=overwrite,
+        stack=options["stack"],
         observer=failures,
     )
     if options["as_json"]:

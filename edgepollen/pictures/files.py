@@ -1,6 +1,7 @@
 """Pictures in and out: find them, read one whole, write one."""
 
 import contextlib
+import errno
 import io
 import os
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ from .reader import Reader, images_in
 from .sources import Address, Source, naming
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})  # that we write
+_BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR)
 
 
 def _addresses(path: Path, planes: bool) -> Iterator[tuple[Hashable, Path]]:
@@ -42,6 +44,7 @@ def _addresses(path: Path, planes: bool) -> Iterator[tuple[Hashable, Path]]:
 
 def _stacks(files: list[Path]) -> Iterator[Path]:
     """The stacks that these files of folders make. One that is a stack itself stays so."""
+    yield from filter(os.path.isdir, files)  # that could not be listed
     for folder in dict.fromkeys(file.parent for file in files):
         stacks = stacks_in(folder)
         for number, planes in enumerate(stacks, 1):
@@ -108,9 +111,10 @@ def decoded(data: bytes, most_px: int = 4096) -> Picture:
 
 
 def write_picture(path: Path, picture: NDArray[Any]) -> None:
-    """Save in the format that the name asks for."""
+    """Save in the format that the name asks for. A name that will not do spoils only this one."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(encoded(picture, path.suffix))
     except OSError as error:
-        raise StorageError(f"{path}: {error.strerror}") from None
+        kind = PictureError if error.errno in _BAD_NAME else StorageError
+        raise kind(f"{path}: {error.strerror}") from None

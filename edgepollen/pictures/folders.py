@@ -22,6 +22,7 @@ _OTHER = frozenset(
     .avi .mov .mp4 .mkv""".split()  # noqa: SIM905
 )
 _PICTURES = PHOTOS | _TIFF | _HEIC | _SCANNER | _OTHER
+WRITTEN = (".marked.jpg", ".fused.png", ".amplitude.png", ".phase.png", ".grains.png")  # by us
 _UNFINISHED = (".bak", ".tmp", ".part", ".crdownload", "~")  # copies, which would count twice
 _STARTS: dict[Kind, bytes] = {
     "tiff": rb"II[*+]\0|MM\0[*+]",
@@ -93,7 +94,7 @@ def stacks_in(folder: Path) -> list[list[Path]]:
     except OSError as error:
         raise PictureError(f"{folder}: {error.strerror}") from None
     stacks: dict[str, list[Path]] = {}
-    for file in files:
+    for file in (file for file in files if not file.name.endswith(WRITTEN)):
         field, numbered = re.subn(r"(?i)(?<![a-z])z[ _=]?[-+]?[0-9]+(\.[0-9]+)?", "", file.stem)
         stacks.setdefault(field if numbered else "", []).append(file)
     return list(stacks.values())

@@ -93,7 +93,7 @@ class Checkup:
             with running(self._instrument.light):
                 self._exposure = self._instrument.camera.capture()
         elif frames := self._settings.camera.frames:
-            self._exposure = Exposure(read_samples(find_pictures([frames])[-1]))
+            self._exposure = Exposure(read_samples(find_pictures([frames], planes=True)[-1]))
         assert self._exposure
         return "{1}×{0} pixels".format(*self._exposure.samples.shape)
 

@@ -46,9 +46,8 @@ def replayed(
     measurement spans both cycles, and holds the air of both.
     """
     folder, sampler = settings.camera.frames or Path(), settings.sampler
-    if not folder.is_dir() or (paths := find_pictures([folder], settings.station.state_dir)) == [
-        folder
-    ]:
+    paths = find_pictures([folder], settings.station.state_dir, planes=True)
+    if not folder.is_dir() or paths == [folder]:
         raise SettingError(f"camera.frames: {folder} is no folder with pictures")
     names = [str(path.relative_to(folder)) for path in paths]
     progress = _progress(store)

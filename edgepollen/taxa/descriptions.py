@@ -1,5 +1,6 @@
 """taxa.toml: what people say of their taxa."""
 
+import re
 import unicodedata
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from edgepollen.config import read_toml
 from edgepollen.errors import SettingError
 from edgepollen.records import Taxon
 
+_FILE_NAME = r"(?i)\s*tax(a|on).*\.toml(\.txt)?\s*"
 _NOT_POLLEN = (
     "droplet",
     "droplets",
@@ -32,6 +34,16 @@ def plain_taxon(name: str) -> Taxon:
 def same_name(name: str) -> str:
     """A Mac spells é as two characters, and other systems as one."""
     return unicodedata.normalize("NFC", name.strip())
+
+
+def taxa_file(folder: Path) -> Path | None:
+    """taxa.toml, also as Notepad or a download names it: Taxa.toml.txt, taxa (1).toml."""
+    found = sorted(p for p in folder.iterdir() if re.fullmatch(_FILE_NAME, p.name) and p.is_file())
+    if len(found) > 1:
+        raise SettingError(
+            f"{folder}: {' and '.join(p.name for p in found)} each describe taxa; keep one"
+        )
+    return found[0] if found else None
 
 
 def read_taxa(path: Path) -> dict[str, Taxon]:

@@ -45,6 +45,9 @@ scale_option = click.option("--um-per-px", type=SCALE, help="The scale. Without 
 mode_option = click.option(
     "--mode", type=click.Choice(["optical", "hologram"]), default="optical", show_default=True
 )
+stack_option = click.option(
+    "--stack", is_flag=True, help="The pictures of each folder are one focus stack."
+)
 jobs_option = click.option(
     "--jobs",
     type=click.IntRange(0, 256),

@@ -31,7 +31,7 @@ class Analysis:
         return replace(grains, crops=None)
 
     def _work(self, path: Path) -> FileResult:
-        return found_result(path, self._batch.finding(path, self._keep, stack=self._stack))
+        return found_result(path, self._batch.finding(path, self._keep))
 
     def __iter__(self) -> Iterator[FileResult]:
         if self._out:
@@ -57,7 +57,7 @@ def analyze_files(
         options: The models, the scale and the filter.
         out: A folder for marked pictures, grains.csv and a database that `serve` opens. Files
             that were done before are not done again, and names given by people stay.
-        stack: Each folder is one focus stack.
+        stack: The pictures of each folder are one focus stack.
         measure: Give each grain's shape. With `out`, it is always given.
         observer: Is told of progress and of bad files.
     """

@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import PictureError, SettingError
+from edgepollen.pictures.sources import naming
 from edgepollen.records import Filter
 
 from .analyzer import Analyzer
@@ -93,10 +94,10 @@ class Batch:
         analyzer: Analyzer = self._own.analyzer
         return analyzer
 
-    def finding(self, path: Path, keep: Keep = own_crops, *, stack: bool = False) -> Finding:
-        """Analyse one file."""
+    def finding(self, path: Path, keep: Keep = own_crops) -> Finding:
+        """Analyse one file, or a folder of focal planes."""
         um_per_px = self.options.optics.um_per_px
-        return analyzed(path, self.analyzer, um_per_px, self.lens, stack=stack, keep=keep)
+        return analyzed(path, self.analyzer, um_per_px, self.lens, stack=True, keep=keep)
 
     def each(
         self, files: Sequence[Path], work: Callable[[Path], Result]
@@ -110,7 +111,8 @@ class Batch:
                     ahead = files[number + len(pending) : number + 2 * jobs]
                     pending += [pool.submit(work, file) for file in ahead]
                 try:
-                    result = pending.popleft().result() if jobs > 1 else work(path)
+                    with naming(path):
+                        result = pending.popleft().result() if jobs > 1 else work(path)
                 except PictureError as error:
                     self.unread += 1
                     self.observer.report(path, error)

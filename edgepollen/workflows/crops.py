@@ -8,7 +8,8 @@ import numpy as np
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import PictureError
 from edgepollen.optics.hologram import hologram_lens
-from edgepollen.pictures.files import find_pictures, read_picture, read_samples
+from edgepollen.pictures.files import read_picture, read_samples
+from edgepollen.pictures.sources import naming
 from edgepollen.records import Picture
 from edgepollen.taxa.namer import Name, load_namer
 from edgepollen.vision.crops import cut
@@ -16,8 +17,18 @@ from edgepollen.vision.detector import Detector
 from edgepollen.vision.shape import outlines
 
 from .batch import Observer, Strict
+from .paths import inputs
 
 _ANY_SCORE = 0.02  # the file is known to hold a grain, so the best box will do
+
+
+def _are_raw(optics: OpticsSettings) -> bool:
+    return bool(optics.wavelength_nm or optics.pixel_um)
+
+
+def pictures_of(paths: Sequence[Path], optics: OpticsSettings, stack: bool) -> list[Path]:
+    """Crops and stacks; or raw holograms, page by page."""
+    return inputs(paths, None, optics.background, stack=stack, planes=_are_raw(optics))
 
 
 class SingleGrains:
@@ -25,7 +36,7 @@ class SingleGrains:
 
     def __init__(self, optics: OpticsSettings) -> None:
         self._um_per_px = optics.um_per_px
-        raw = optics.wavelength_nm or optics.pixel_um
+        raw = _are_raw(optics)
         self._hologram = (hologram_lens(optics), Detector(mode="hologram")) if raw else None
 
     def read(self, path: Path) -> tuple[Picture, float | None]:
@@ -36,7 +47,8 @@ class SingleGrains:
                 return crop, None
             return crop, float(np.ptp(outlines([crop])[0], axis=0).mean()) * self._um_per_px
         lens, detector = self._hologram
-        view = lens.focused(read_samples(path))
+        with naming(path):
+            view = lens.focused(read_samples(path))
         if not len(found := detector.find(view.picture, view.um_per_px, _ANY_SCORE)):
             raise PictureError("no grain found in this hologram")
         return cut(view.picture, found.boxes[0]), float(found.sides[0].mean()) * (
@@ -72,6 +84,7 @@ def classify_files(
     taxa: Path | str,
     optics: OpticsSettings | None = None,
     *,
+    stack: bool = False,
     observer: Observer | None = None,
 ) -> Classification:
     """What `edgepollen classify` does. Iterate over the result.
@@ -80,7 +93,9 @@ def classify_files(
         paths: Crops or raw holograms of single grains, or folders of them.
         taxa: A taxon pack's file, or a shipped pack's name.
         optics: The crops' scale, or the holograms' geometry.
+        stack: The pictures of each folder are the focal planes of one grain.
         observer: Is told of progress and of bad files.
     """
-    files = find_pictures([Path(path) for path in paths])
-    return Classification(files, taxa, optics or OpticsSettings(), observer or Strict())
+    optics = optics or OpticsSettings()
+    files = pictures_of([Path(path) for path in paths], optics, stack)
+    return Classification(files, taxa, optics, observer or Strict())

@@ -153,6 +153,8 @@ def analyzed(
     with naming(path):
         if not stack and os.path.isdir(path) and stacks_in(path):
             raise PictureError("a folder; give its pictures one by one, or take it as a stack")
+        if path.name.endswith(".marked.jpg"):
+            raise PictureError("boxes are drawn on this picture; give the one it was made from")
         if lens:
             view = lens.focused(read_samples(path))
             return _of_view(view, analyzer.find(view), analyzer, keep)

@@ -71,6 +71,7 @@ def read_honey(
     options: Options,
     *,
     nectarless: Sequence[str] = (),
+    stack: bool = False,
     skip: Path | None = None,
     observer: Observer | None = None,
 ) -> Honey:
@@ -80,6 +81,7 @@ def read_honey(
         paths: Pictures of the sediment, or folders of them.
         options: The models, the scale and the filter. It must name a pack.
         nectarless: Plants that give no nectar, beside those that the pack knows of.
+        stack: The pictures of each folder are one focus stack.
         skip: A folder among `paths` that holds no input, such as that of the report.
         observer: Is told of progress and of bad files.
     """
@@ -88,7 +90,7 @@ def read_honey(
         raise SettingError("a spectrum needs names; give --taxa")
     without = _without_nectar(batch.analyzer.taxa, nectarless)
     given = [Path(path) for path in paths]
-    fields, _ = read_row(inputs(given, skip, None), batch)
+    fields, _ = read_row(inputs(given, skip, None, stack=stack), batch)
     if not fields:
         raise NothingReadError
     grains = once_each(fields)

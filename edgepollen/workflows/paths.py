@@ -1,12 +1,16 @@
 """Which files a command reads, and what its outputs are called."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from edgepollen.errors import SettingError
 from edgepollen.pictures.files import find_pictures
+from edgepollen.pictures.folders import WRITTEN
+from edgepollen.pictures.sources import Address
 
-WRITTEN = (".marked.jpg", ".fused.png", ".amplitude.png", ".phase.png", ".grains.png")
+_MOST_NAME_BYTES = 255 - max(map(len, WRITTEN))
 
 
 def inputs(
@@ -19,16 +23,32 @@ def inputs(
 ) -> list[Path]:
     """The pictures to work on. A folder's background, and what an earlier run wrote, are not.
 
-    `stack` and `planes` are those of `find_pictures`.
+    With `stack`, each folder is a focus stack. With `planes`, each page is a hologram.
     """
+    if stack and planes:
+        raise SettingError("--stack is for a lens; one hologram holds all depths")
     given, aside = set(paths), background and background.absolute()
     found = find_pictures(paths, out, stack=stack, planes=planes)
     return [
-        p for p in found if p in given or not (p.name.endswith(WRITTEN) or p.absolute() == aside)
+        path
+        for path in found
+        if path in given or not (path.name.endswith(WRITTEN) or path.absolute() == aside)
     ] or found
+
+
+def _shortened(path: Path) -> Path:
+    """With room for an output's suffix, and still unlike any other."""
+    if len(name := os.fsencode(path.name)) <= _MOST_NAME_BYTES:
+        return path
+    tag = f"~{hashlib.sha256(name).hexdigest()[:8]}"
+    return path.with_name(name[: _MOST_NAME_BYTES - len(tag)].decode(errors="ignore") + tag)
 
 
 def output_names(files: Sequence[Path], out: Path) -> dict[Path, str]:
     """For each file, the start of its outputs' names: its own, below the same sub-folders."""
-    root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
-    return {file: str(out / os.path.relpath(os.path.abspath(file), root)) for file in files}
+    whole = {}
+    for file in files:
+        address = Address.of(file)  # `.#2` gets its folder's name
+        whole[file] = address._replace(file=Path(os.path.abspath(address.file))).path
+    root = os.path.commonpath([path.parent for path in whole.values()])
+    return {file: str(_shortened(out / path.relative_to(root))) for file, path in whole.items()}

@@ -42,7 +42,7 @@ def _hash(*parts: object) -> str:
 
 def _stamp(path: Path) -> str:
     """Changes with the file, or with any plane of a folder."""
-    stats = [file.stat() for file in files_of(path) if file.exists()]
+    stats = [file.stat() for file in files_of(path) if os.path.exists(file)]
     return _hash([(stat.st_size, stat.st_mtime_ns) for stat in stats])
 
 
@@ -110,7 +110,6 @@ class _Run:
             )
         self._store = store
         self._batch = batch
-        self._stack = stack
         self._names = output_names(files, store.folder)
         self._positions = {path: position for position, path in enumerate(files)}
         self._earlier = {frame.source: frame for frame in store.frames.all()}
@@ -139,7 +138,7 @@ class _Run:
         earlier = self._earlier.get(source)
         if earlier and earlier.fingerprint == fingerprint and Path(f"{name}.marked.jpg").exists():
             return None
-        finding = self._batch.finding(path, _keep, stack=self._stack)
+        finding = self._batch.finding(path, _keep)
         write_pictures(name, path, finding, self._batch.lens)
         um_per_px, z_mm = scale_and_depth(finding)
         frame = Frame(

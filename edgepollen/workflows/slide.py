@@ -1,7 +1,7 @@
 """A Hirst trap's slide, from pictures of its transects to grains/m³."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from edgepollen.counting.fields import Field, corners, joined, runs
 from edgepollen.counting.slide import Period, Transect, Trap, periods
 from edgepollen.errors import NothingReadError, SettingError
+from edgepollen.pictures.sources import Address
 from edgepollen.records import Grains
 from edgepollen.reports.charts import over_time
 
@@ -19,16 +20,27 @@ from .survey import Survey, read_row, survey_of
 
 _MOST_OVERSHOOT = 1.1  # of the tape's length: a reader may run a little past its end
 _WHOLE_TAPE = 1.01  # the most that can be read, with room for rounding
+_LONG_SCAN = 3  # times its width: no camera's frame is so long
 _HEADER = ("period", "start", "end", "taxon", "count", "per_m3", "low", "high", "read_mm2")
 
 
-def _transects_in(paths: Sequence[Path], skip: Path | None) -> list[list[Path]]:
-    """A file is a transect, and so are the pictures that lie in one folder."""
+def _transects_in(paths: Sequence[Path], skip: Path | None, stack: bool) -> list[list[Path]]:
+    """A file is a transect, and so are the pictures or stacks that lie in one folder."""
     rows: dict[Path, list[Path]] = {}
     for path in paths:
-        for file in inputs([path], skip, None):
-            rows.setdefault(file if file == path else file.parent, []).append(file)
+        for file in inputs([path], skip, None, stack=stack):
+            whole = Address.of(file).file  # of which it may be one region, or one stack
+            own = file == path or whole != file
+            rows.setdefault(whole if own else file.parent, []).append(file)
     return list(rows.values())
+
+
+def _apart(fields: list[Field], count: int, step_mm: float | None) -> list[list[Field]]:
+    """Long scans that nothing joins are each a transect. `count` includes unreadable ones."""
+    long = all(max(f.size) >= _LONG_SCAN * min(f.size) and f.move is None for f in fields)
+    if fields and long and not step_mm:
+        return [[replace(f, number=0) for f in fields if f.number == n] for n in range(count)]
+    return [fields]
 
 
 def _laid(
@@ -117,6 +129,7 @@ def read_slide(
     *,
     step_mm: float | None = None,
     across: bool = False,
+    stack: bool = False,
     skip: Path | None = None,
     observer: Observer | None = None,
 ) -> Slide:
@@ -128,26 +141,30 @@ def read_slide(
         options: The models, the filter, and the scale if the files have none.
         step_mm: From one picture to the next. With none, it is found from their overlap.
         across: The transects cross the tape, evenly spaced over its hours.
+        stack: Each field is a folder of focal planes.
         skip: A folder among `paths` that holds no input, such as that of the report.
         observer: Is told of progress and of bad files.
     """
     batch = Batch(options, observer)
-    rows = _transects_in([Path(path) for path in paths], skip)
+    rows = _transects_in([Path(path) for path in paths], skip, stack)
     length_mm = trap.hours * trap.tape_mm_h
-    transects, grains = [], []
-    for number, files in enumerate(rows):
+    read = []  # with the transects that could not be, which keep their place on the tape
+    for files in rows:
         fields, scales = read_row(files, batch)
+        read += [(files[0], row, scales) for row in _apart(fields, len(files), step_mm)]
+    transects, grains = [], []
+    for number, (first, fields, scales) in enumerate(read):
         if not fields:
             continue
-        if len(scales) > 1 or not (um_per_px := scales.pop()):
+        if len(scales) > 1 or not (um_per_px := next(iter(scales))):
             raise SettingError(
                 "the area read needs one scale; give --um-per-px, which `edgepollen scale` measures"
             )
-        middle_mm = (number + 0.5) / len(rows) * length_mm if across else None
+        middle_mm = (number + 0.5) / len(read) * length_mm if across else None
         transect, found = _laid(fields, um_per_px / 1000, step_mm, trap, middle_mm)
         if (reach_mm := transect.read[-1, 1]) > length_mm * _MOST_OVERSHOOT:
             raise SettingError(
-                f"{files[0]}: this transect is {reach_mm:.0f} mm long, but {trap.hours:g} hours are"
+                f"{first}: this transect is {reach_mm:.0f} mm long, but {trap.hours:g} hours are"
                 f" {length_mm:g} mm; check --hours and --um-per-px"
             )
         transects.append(transect)

@@ -1,6 +1,7 @@
 """Make a taxon pack from one folder of pictures for each taxon."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,10 @@ import numpy as np
 
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import ModelError, PictureError, SettingError
-from edgepollen.pictures.files import find_pictures, read_samples
+from edgepollen.pictures.folders import stacks_in
+from edgepollen.pictures.reader import Reader
 from edgepollen.records import Grains, Mode, Taxon
-from edgepollen.taxa.descriptions import plain_taxon, read_taxa, same_name
+from edgepollen.taxa.descriptions import plain_taxon, read_taxa, same_name, taxa_file
 from edgepollen.taxa.namer import pack_path
 from edgepollen.taxa.pack import Example, Pack, load_pack, save_pack
 from edgepollen.taxa.reference import DUST_SCORE, as_examples, examples_in
@@ -19,7 +21,7 @@ from edgepollen.taxa.teaching import REVIEWED, Report, example_of, teach
 from edgepollen.vision.backbone import Backbone
 
 from .batch import Batch, Observer, Options, Strict
-from .crops import SingleGrains
+from .crops import SingleGrains, pictures_of
 
 _MOST_FROM_FRAMES = 300  # examples of a taxon: more add time and no accuracy
 _SMALLEST_FRAME_PX = 320  # anything smaller is a crop
@@ -69,8 +71,9 @@ def _from_crops(
 
 def _is_frame(path: Path, taxon: Taxon, batch: Callable[[], Batch]) -> bool:
     """A frame has grains that are small beside it; a crop is filled by its one grain."""
-    if min(read_samples(path).shape[:2]) < _SMALLEST_FRAME_PX:
-        return False
+    with Reader(path) as reader:
+        if min(reader.width, reader.height) < _SMALLEST_FRAME_PX:
+            return False
     batch().analyzer.min_score = None if taxon.pollen else DUST_SCORE
     finding = batch().finding(path)
     sizes = finding.grains.pollen.sides.max(1, initial=0)
@@ -100,7 +103,7 @@ def _base(extend: Path | str, mode: Mode) -> Pack:
 
 
 def _described(folder: Path, taxa: dict[str, Taxon]) -> dict[str, Taxon]:
-    if not (path := folder / "taxa.toml").exists():
+    if not (path := taxa_file(folder)):
         return {}
     described = read_taxa(path)
     if strangers := described.keys() - taxa.keys():
@@ -126,6 +129,7 @@ def teach_folders(
     *,
     extend: Path | str | None = None,
     frames: bool | None = None,
+    stack: bool = False,
     overwrite: bool = False,
     observer: Observer | None = None,
 ) -> Report:
@@ -138,6 +142,7 @@ def teach_folders(
         extend: A pack whose examples to start from. `folder` may then be None.
         frames: True if the pictures are whole frames of one plant each, False if they are single
             grains. With None, that is judged for each taxon.
+        stack: Below a taxon's folder, the pictures of each folder are one focus stack.
         overwrite: Replace `out` even if it has examples that would be lost.
         observer: Is told of progress and of bad files.
     """
@@ -155,13 +160,16 @@ def teach_folders(
         taxa |= {taxon.name: taxon for taxon in base.taxa}
     if folder:
         taxa |= _described(Path(folder), taxa)
+        for stray in itertools.chain(*stacks_in(Path(folder))):
+            if not optics.background or stray.absolute() != optics.background.absolute():
+                observer.report(stray, PictureError("in no taxon's folder; move it into one"))
 
     backbone = Backbone(optics.mode)
     single = SingleGrains(optics)
     batch = functools.cache(lambda: Batch(Options(optics=optics), observer))
     may_be_frames = optics.mode == "optical" or optics.wavelength_nm is not None
     for name, path in observer.progress(zip(names, folders, strict=True), len(folders)):
-        files, taxon = find_pictures([path]), taxa[name]
+        files, taxon = pictures_of([path], optics, stack), taxa[name]
         if frames or (frames is None and may_be_frames and _are_frames(files, taxon, batch)):
             found = _from_frames(files, taxon, path.parent, batch(), backbone)
         else:
