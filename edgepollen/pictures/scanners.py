@@ -41,7 +41,7 @@ class ScannerSlide(Source):
                 part = self._slide.read_region(corner, level, band.shape[1::-1])
             ground = Image.new("RGB", part.size, f"#{colour}")
             ground.paste(part, mask=part)
-            band[:] = ground
+            band[:] = np.asarray(ground)
         return samples
 
     def pixel_sizes(self) -> list[PixelSize]:

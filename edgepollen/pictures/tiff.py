@@ -107,7 +107,7 @@ def _page_numbers(series: Any) -> NDArray[Any]:
     """Images × planes × channels. Each axis but depth and channel makes images of its own."""
     axes, shape = series.axes, list(series.shape)
     count = max(math.prod(shape) // series.keyframe.size, 1)
-    while math.prod(shape) > count:  # the last axes lie within a page
+    while math.prod(shape) > count or shape[-1:] == [1]:  # the last axes lie within a page
         axes, shape = axes[:-1], shape[:-1]
     if math.prod(shape) != count or {"X", "Y"} & set(axes):
         raise PictureError(f"its axes, {series.axes}, are not stored plane by plane")

@@ -25,7 +25,8 @@ def emit(value: Any) -> None:
 def say(text: object = "", *, aside: bool = False) -> None:
     """For people. Names come from files and strangers, so control characters are not passed on."""
     shown = "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in str(text))
-    if progress := sys.modules.get("tqdm"):
+    # In a log, clearing and redrawing the bar around each line would only repeat it.
+    if (progress := sys.modules.get("tqdm")) and sys.stderr.isatty():
         progress.tqdm.write(shown, sys.stderr if aside else sys.stdout)
         sys.stdout.flush()
     else:

@@ -202,6 +202,12 @@ def test_every_colour_space_gives_the_same_picture(small, tmp_path):
     )
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 50), (50, 1)])
+def test_a_tiff_may_be_one_pixel_wide(tmp_path, shape):
+    tifffile.imwrite(tmp_path / "a.tif", np.full(shape, 4095, np.uint16))
+    assert np.array_equal(read_picture(tmp_path / "a.tif"), np.full(shape, 255))
+
+
 def test_few_bits_and_white_as_zero_are_shown_as_meant(small, tmp_path):
     grey, path = small[..., 1], tmp_path / "a.tif"
     tifffile.imwrite(path, grey > 150)
