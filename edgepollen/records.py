@@ -14,6 +14,7 @@ Floats = NDArray[Any]  # float32 unless said otherwise
 Mode = Literal["optical", "hologram"]
 
 UNKNOWN = "unknown"  # the taxon of a grain that fits none of the pack
+SPORE = "spore"  # why a mould's spore is rejected, where no pack names it
 NOT_POLLEN = "not pollen"  # the label for what is no grain, when it has no class of its own
 RESERVED_NAMES = (UNKNOWN, "total", "date")  # counts and their CSV use these, so no taxon can
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from edgepollen.records import Floats
 
+from .dry import lit_through, shrivelled
 from .particles import Rng, Sprite, mottle, tinted
 
 _SIDE = 112  # px of the drawing, which is then scaled to the grain's size
@@ -86,8 +87,8 @@ def _rounded(form: Form, rng: Rng) -> tuple[Floats, Floats]:
     return np.maximum(density, 0.1) * mask, mask
 
 
-def drawn_grain(taxon: str, rng: Rng, um_per_px: float) -> Sprite:
-    """One grain, stained with fuchsin; no two are alike."""
+def drawn_grain(taxon: str, rng: Rng, um_per_px: float, *, dry: bool = False) -> Sprite:
+    """One grain, stained with fuchsin or dry and lit through; no two are alike."""
     form = FORMS[taxon]
     density, mask = _winged(rng) if form.sacs else _rounded(form, rng)
     texture = 0.09 * mottle(rng, _SIDE, _SIDE, 4) + 0.08 * mottle(rng, _SIDE, _SIDE, 18)
@@ -95,5 +96,7 @@ def drawn_grain(taxon: str, rng: Rng, um_per_px: float) -> Sprite:
     squash = (_SIDE, round(_SIDE * rng.uniform(0.92, 1)))
     density, mask = (cv2.resize(layer.astype(np.float32), squash) for layer in (density, mask))
     sprite = tinted(density, mask, _FUCHSIN * rng.uniform(0.9, 1.1, 3))
+    if dry:
+        sprite = lit_through(shrivelled(sprite, rng, 0.015), rng)
     diameter_um = form.diameter_um * np.clip(rng.normal(1, 0.05), 0.88, 1.12)
     return sprite.posed(diameter_um / um_per_px, rng.uniform(0, 360))

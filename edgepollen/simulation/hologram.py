@@ -12,7 +12,9 @@ from edgepollen.records import Floats
 
 from .particles import Rng, Sprite, mottle
 
-BLUE_LED_RESPONSE = {"R": 0.04, "G": 0.18, "B": 1.0}  # of the colour filters near 450 nm, roughly
+_RED = 0.04  # of blue, through the colour filters, under a blue LED; roughly
+_IMX219_GREEN = (450, 455, 460), (0.09, 0.11, 0.16)  # nm, and its share of blue there
+_IMX219_LIGHT = (0, 400, 800, 1300), (1.0, 0.88, 0.6, 0.3)  # px from the centre, and what is left
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,27 @@ class Sensor:
     black_level: int = 0
     bayer: str | None = None
     hot_share: float = 2e-5
+    green: float = 0.18  # of a Bayer sensor: what its green pixels get of the blue ones' light
+    # Of a bare IMX219, whose shading then stands for `shading`: where the picture's middle lies.
+    off_centre_px: tuple[float, float] | None = None
+
+
+def imx219(wavelength_nm: float, bayer: str = "BGGR") -> Sensor:
+    """With its lens taken off. Its microlenses still expect that lens's slanted rays."""
+    green = float(np.interp(wavelength_nm, *_IMX219_GREEN))
+    return Sensor(black_level=64, bayer=bayer, green=green, off_centre_px=(0, 0))
+
+
+def _light_left(sensor: Sensor, height: int, width: int) -> Floats:
+    if sensor.off_centre_px is None:
+        y, x = (np.linspace(-1, 1, n, dtype=np.float32) ** 2 for n in (height, width))
+        return 1 - sensor.shading * (y[:, None] + x) / 2
+    across, down = (
+        (np.arange(0.5, 24) / 24 - 0.5) * n + off
+        for n, off in zip((width, height), sensor.off_centre_px, strict=True)
+    )
+    coarse = np.interp(np.hypot(across, down[:, None]), *_IMX219_LIGHT).astype(np.float32)
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
 def _dome(mask: Floats) -> Floats:
@@ -47,11 +70,18 @@ def mounted(sprite: Sprite, delay_rad: float, texture_rad: float = 0.5) -> NDArr
     return np.asarray(np.sqrt(passed) * np.exp(1j * phase), np.complex64)
 
 
-def dry(sprite: Sprite, leak: float = 0.1, centre: float = 0.5) -> NDArray[Any]:
+def in_air(sprite: Sprite, leak: float = 0.1, centre: float = 0.5) -> NDArray[Any]:
     """A thing in air is a strong lens: only its middle bends light little enough to be recorded."""
     middle = _dome(sprite.mask)
     inside = (leak + centre * middle**40) * np.sqrt(np.clip(sprite.light.mean(2), 0, 1))
     return np.asarray(1 - sprite.mask + sprite.mask * inside * np.exp(6j * middle), np.complex64)
+
+
+def water(mask: Floats, slope: float) -> NDArray[Any]:
+    """A droplet: a clear lens. The steeper its `slope`, near 1, the less of it passes light on."""
+    off_axis = np.sqrt(np.clip(1 - _dome(mask) ** 2, 0, 1))
+    passed = np.exp(-((off_axis * slope / 0.6) ** 4) - 9j * slope * off_axis**2)
+    return np.asarray(1 - mask + mask * passed, np.complex64)
 
 
 def shadow(
@@ -86,11 +116,10 @@ def exposed(intensity: Floats, sensor: Sensor, rng: Rng, serial: int = 0) -> NDA
     """What the sensor reads. Its `serial` fixes its own shading and hot pixels."""
     height, width = intensity.shape
     own = np.random.default_rng(serial)
-    y, x = (np.linspace(-1, 1, n, dtype=np.float32) ** 2 for n in (height, width))
-    light = intensity * (1 - sensor.shading * (y[:, None] + x) / 2)
+    light = intensity * _light_left(sensor, height, width)
     light *= 1 + sensor.shading / 15 * mottle(own, height, width, 500)
     for site, colour in enumerate(sensor.bayer or ""):
-        light[site // 2 :: 2, site % 2 :: 2] *= BLUE_LED_RESPONSE[colour]
+        light[site // 2 :: 2, site % 2 :: 2] *= {"R": _RED, "G": sensor.green, "B": 1.0}[colour]
     noise = np.sqrt(light / sensor.electrons + (3 / sensor.electrons) ** 2)  # shot and read noise
     light += noise * rng.standard_normal(light.shape, np.float32)
     light.flat[own.integers(light.size, size=int(light.size * sensor.hot_share))] = 3

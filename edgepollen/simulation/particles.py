@@ -22,10 +22,14 @@ class Sprite:
         x, y, width, height = cv2.boundingRect((self.mask > 0.5).view(np.uint8))
         return np.array([x, y, x + width, y + height], np.float32)
 
+    def size_px(self) -> float:
+        """The longer side of its box."""
+        x0, y0, x1, y1 = self.box().tolist()
+        return max(x1 - x0, y1 - y0, 1)
+
     def posed(self, longest_px: float, angle_deg: float, *, mirror: bool = False) -> "Sprite":
         """Scaled so that its longer side is `longest_px`, then turned."""
-        x0, y0, x1, y1 = self.box().tolist()
-        zoom = longest_px / max(x1 - x0, y1 - y0, 1)
+        zoom = longest_px / self.size_px()
         layers = cv2.merge([self.light, self.mask])
         if zoom < 0.7:
             size = [max(round(n * zoom), 1) for n in self.mask.shape[::-1]]
@@ -63,13 +67,15 @@ def tinted(density: Floats, mask: Floats, tint: Floats) -> Sprite:
     return Sprite(light.astype(np.float32), mask.astype(np.float32))
 
 
-def _filled(points: Floats, side: int) -> Floats:
+def filled(points: Floats, side: int) -> Floats:
+    """The mask of a polygon."""
     mask = np.zeros((side, side), np.uint8)
     cv2.fillPoly(mask, [np.round(points * 16).astype(np.int32)], 255, cv2.LINE_AA, 4)
     return mask.astype(np.float32) / 255
 
 
-def _rim(mask: Floats, width_px: float) -> Floats:
+def rim(mask: Floats, width_px: float) -> Floats:
+    """1 just inside the outline, fading inward."""
     return 2 * mask * (1 - cv2.GaussianBlur(mask, (0, 0), max(width_px, 0.5)))
 
 
@@ -94,7 +100,7 @@ def ragged_mask(rng: Rng, size_px: float) -> Floats:
     points = np.c_[np.cos(angles), np.sin(angles) * rng.uniform(0.45, 1)] * radii[:, None]
     points = points @ cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[:, :2]
     points -= (points.min(0) + points.max(0)) / 2
-    mask = _filled(points * size_px / np.ptp(points, axis=0).max() + (side - 1) / 2, side)
+    mask = filled(points * size_px / np.ptp(points, axis=0).max() + (side - 1) / 2, side)
     if kind > 0.85:  # a loose clot
         mask *= np.clip(mottle(rng, side, side, size_px / 7) * 3 + 2, 0, 1)
     return mask
@@ -107,7 +113,7 @@ def dust(rng: Rng, size_px: float) -> Sprite:
         rng.uniform(0.1, 0.6) * mottle(rng, len(mask), len(mask), size_px / rng.uniform(3, 9))
     )
     body = np.exp(rng.uniform(np.log(0.08), np.log(2.5)))
-    density = mask * body * texture + _rim(mask, size_px / 25) * rng.uniform(0.1, 1.2)
+    density = mask * body * texture + rim(mask, size_px / 25) * rng.uniform(0.1, 1.2)
     tint = (1, 1, 1), (0.7, 1, 1.4), (0.35, 1.4, 0.6)
     return tinted(density, mask, np.array(tint[rng.choice(3, p=(0.45, 0.3, 0.25))]))
 
@@ -118,9 +124,9 @@ def spore(rng: Rng, size_px: float) -> Sprite:
     along = np.linspace(-1, 1, 24)
     half_width = np.sqrt(1 - along**2) * (1 + rng.uniform(0, 0.7) * along) * rng.uniform(0.2, 0.36)
     points = np.r_[np.c_[along, half_width], np.c_[along, -half_width][::-1]]
-    mask = _filled(points * size_px / 2 + (side - 1) / 2, side)
+    mask = filled(points * size_px / 2 + (side - 1) / 2, side)
     walls = np.cos(np.linspace(0, np.pi * rng.integers(1, 6), side, dtype=np.float32)) ** 16
-    density = mask * (rng.uniform(0.3, 1.2) + 0.6 * walls) + _rim(mask, size_px / 30)
+    density = mask * (rng.uniform(0.3, 1.2) + 0.6 * walls) + rim(mask, size_px / 30)
     return tinted(density, mask, np.array([0.65, 1, 1.5])).posed(size_px, rng.uniform(0, 360))
 
 
@@ -148,5 +154,5 @@ def fibre(rng: Rng, length_px: float, width_px: float) -> Sprite:
     cv2.polylines(drawn, [points], False, 255, max(round(width_px), 1), cv2.LINE_AA, 4)
     mask = drawn.astype(np.float32) / 255
     body = rng.uniform(0.05, 1) * np.exp(0.3 * mottle(rng, height, width, width_px))
-    density = mask * body + _rim(mask, width_px / 6) * rng.uniform(0.3, 1.2)
+    density = mask * body + rim(mask, width_px / 6) * rng.uniform(0.3, 1.2)
     return tinted(density, mask, rng.uniform(0.7, 1.3, 3))

@@ -10,16 +10,21 @@ from edgepollen.optics.propagation import Optics
 from edgepollen.records import Floats
 
 from . import particles
+from .dry import pit
 from .grains import drawn_grain
-from .hologram import Lamp, Sensor, dry, exposed, mounted, shadow
+from .hologram import Lamp, Sensor, exposed, in_air, mounted, shadow
 from .particles import Rng, Sprite, overlap
 
 _GROUND = (222, 218, 212)
+_PITS_PER_MM2, _MOST_PITS = 100, 200
 _KINDS_OF_DUST = 1500  # drawn once each, then laid again and again
 
 
 class TapeInView:
-    """With `optics` it is seen as a hologram from `z_mm`, and otherwise through a lens."""
+    """With `optics` it is seen as a hologram from `z_mm`, and otherwise through a lens.
+
+    With `dry`, a lens sees what a station does: unstained grains, on tape with pits.
+    """
 
     def __init__(
         self,
@@ -29,9 +34,12 @@ class TapeInView:
         optics: Optics | None = None,
         z_mm: float = 0.8,
         sensor: Sensor | None = None,
+        *,
+        dry: bool = False,
     ) -> None:
         self.shape, self.um_per_px, self.rng = shape, um_per_px, rng
         self.optics, self.z_mm, self.sensor = optics, z_mm, sensor or Sensor()
+        self.dry = dry and not optics
         self._dust: dict[int, NDArray[Any]] = {}
         self._noise = rng.normal(0, 1.6, (shape[0] + 64, shape[1] + 64, 1)).round().astype(np.int8)
         self.clear()
@@ -44,6 +52,11 @@ class TapeInView:
             else np.full((*self.shape, 3), _GROUND, np.uint8)
         )
         self._shadow: Floats | None = None
+        if self.dry:
+            mm2 = self.shape[0] * self.shape[1] * (self.um_per_px / 1000) ** 2
+            for _ in range(min(self.rng.poisson(_PITS_PER_MM2 * mm2), _MOST_PITS)):
+                size_px = self.rng.uniform(5, 18) / self.um_per_px
+                self._lay(pit(self.rng, size_px).light, self._anywhere())
 
     def _lay(self, passing: NDArray[Any], centre: Floats) -> tuple[int, int]:
         left, top = np.round(centre - np.array(passing.shape[1::-1]) / 2).astype(int).tolist()
@@ -64,7 +77,7 @@ class TapeInView:
 
     def add_grain(self, taxon: str, centre: Floats | None = None) -> Floats:
         """A drawn grain of one of the seven taxa."""
-        return self.add_sprite(drawn_grain(taxon, self.rng, self.um_per_px), centre)
+        return self.add_sprite(drawn_grain(taxon, self.rng, self.um_per_px, dry=self.dry), centre)
 
     def add_dust(self, count: int) -> None:
         """Dust and spores: most are a few micrometres, and a few as large as a grain."""
@@ -76,7 +89,7 @@ class TapeInView:
                     if kind % 8 == 0
                     else particles.dust(self.rng, size_px)
                 )
-                self._dust[kind] = dry(sprite, 0.4, 0) if self.optics else sprite.light
+                self._dust[kind] = in_air(sprite, 0.4, 0) if self.optics else sprite.light
             self._lay(np.rot90(self._dust[kind], int(self.rng.integers(4))), self._anywhere())
 
     def slip(self, x_px: int, y_px: int) -> None:

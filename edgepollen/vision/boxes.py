@@ -52,11 +52,17 @@ def distinct(grains: Grains, *, nested: bool = True) -> Grains:
 
 
 def without_parts(grains: Grains, sure_score: float) -> Grains:
-    """Without what lies mostly inside a much larger, sure grain: a pine's air sacs, for one."""
+    """Without what lies mostly inside a much larger, sure grain: a pine's air sacs, for one.
+
+    A box around three or more surer grains is a clump, and goes instead.
+    """
     i, j, shared, _ = overlaps(grains.boxes, grains.boxes)
-    area = areas(grains.boxes)
-    part = (grains.scores[i] >= sure_score) & (area[j] < 0.6 * area[i]) & (shared > 0.6 * area[j])
-    return grains[~np.isin(np.arange(len(grains)), j[part])]
+    area, scores = areas(grains.boxes), grains.scores
+    inside = (area[j] < 0.6 * area[i]) & (shared > 0.6 * area[j])
+    surer = inside & (scores[j] >= np.maximum(scores[i], sure_score))
+    dropped = np.bincount(i[surer], minlength=len(grains)) >= 3
+    dropped[j[inside & (scores[i] >= sure_score) & ~dropped[i]]] = True
+    return grains[~dropped]
 
 
 def spans(length: int, most: int, overlap: int) -> Iterator[tuple[int, int, float, float]]:

@@ -1,7 +1,7 @@
-"""Find grains with a YOLOv8: on a reduced picture, in tiles, at as many scales as are needed.
+"""Find grains and spores with a YOLOv8: on a reduced picture, in tiles, at several scales.
 
 The shipped YOLOv8 is narrow, and sees a grain as some twenty pixels. So it only proposes; a small
-classifier, the verifier, then tells pollen from dust on each proposal at full resolution.
+classifier, the verifier, then tells pollen from spores and dust on each, at full resolution.
 """
 
 import itertools
@@ -12,23 +12,31 @@ import cv2
 import numpy as np
 
 from edgepollen.errors import ModelError
+from edgepollen.optics.field import Field, lit_field
 from edgepollen.pictures.pixels import in_colour, resized
-from edgepollen.records import Floats, Grains, Mode, Picture, column
+from edgepollen.records import SPORE, Floats, Grains, Mode, Picture, column
 
 from .boxes import distinct, spans, without_parts
 from .crops import in_context
 from .network import Network, shipped
 from .occupied import Mosaic, occupied
+from .sizes import size_doubt, zoom_for
 from .vectors import softmax
 
 _LARGE_PIXELS = 600_000  # of a picture whose empty parts are worth leaving out
 _SMALLEST_PX = 15
-MIN_PROPOSAL_SCORE = 0.04
-# Of the verifier's log odds, the YOLOv8's, being cut by the frame, and 1. From the tuning frames.
-_WEIGHTS = (0.8, 0.6, -0.7, -0.45)
+_MIN_PROPOSAL_SCORE = 0.04
 _SURE = 0.7
+_SURE_OF_SIZE = 0.85  # a grain that may stand for the size of the others
+_SURVEY_PX = 640  # the longer side of a picture of unknown scale, at the first look
+_SURVEYED = 16  # proposals that the first look verifies
+_NEAR_ENOUGH = 0.75  # of the best zoom
 _STEP = 4  # from one scale to the next
 _LARGEST_UM = 250.0  # pumpkin and fir
+
+
+def _logit(chances: Floats) -> Floats:
+    return np.log(chances / (1 - chances + 1e-6) + 1e-9)
 
 
 class Detector:
@@ -52,7 +60,7 @@ class Detector:
     def self_test(self) -> None:
         """A detector that is ruined, or that this runtime gets wrong, would report clean air."""
         known = self.network.known_picture()
-        if known is None or not len(self.verified(known, self.proposals(known))):
+        if known is None or not len(self.verified(known, self.proposals(known)).pollen):
             raise ModelError(
                 f"{self.network.path}: failed its self-test, by missing a known grain; convert or"
                 " install it again"
@@ -68,39 +76,91 @@ class Detector:
     def find(
         self, picture: Picture, um_per_px: float | None = None, min_score: float | None = None
     ) -> Grains:
-        """Each grain whose centre is in the picture, once, best first. Boxes may pass the edge."""
-        size, zoom = np.array(picture.shape[1::-1]), self.zoom(um_per_px)
+        """Each grain or spore whose centre is in view, once, best first. Boxes may pass the edge.
+
+        A spore is `rejected`.
+        """
+        field = lit_field(picture) if self.about.mode == "optical" else None
+        if um_per_px or not self.verifier:
+            zoom = self.zoom(um_per_px)
+            largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
+            proposed = self._in_view(picture, field, zoom, min_score, largest_px)
+            return self.verified(picture, proposed, min_score)
+        proposed, log_odds, sure_px = self._at_any_scale(picture, field)
+        log_odds[:, 0] -= size_doubt(proposed.sides.mean(1), sure_px)
+        return self._decided(proposed, log_odds, min_score)
+
+    def _in_view(
+        self,
+        picture: Picture,
+        field: Field | None,
+        zoom: float,
+        min_score: float | None = None,
+        largest_px: float = np.inf,
+    ) -> Grains:
+        """The proposals at one zoom, in the picture's own pixels."""
+        size = np.array(picture.shape[1::-1])
         shown = np.maximum(np.round(size * zoom), 1).astype(int)
-        largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
         found = self.proposals(resized(picture, *shown.tolist()), min_score, largest_px)
         found = replace(found, boxes=found.boxes * np.tile(size / shown, 2).astype(np.float32))
-        if self.verifier and not um_per_px:
-            found = found[found.sides.max(1, initial=0) >= _SMALLEST_PX]
-        return self.verified(picture, found, min_score)
+        if field is None:
+            return found
+        is_the_field = found.sides.prod(1) > 0.5 * field.share * size.prod()
+        return found[field.holds(found.centres) & ~is_the_field]
+
+    def _at_any_scale(self, picture: Picture, field: Field | None) -> tuple[Grains, Floats, Floats]:
+        """Look from afar, then as closely as the sure grains ask for.
+
+        Gives the last look's proposals, their log odds, and the sizes of the sure grains.
+        """
+        zoom, some = _SURVEY_PX / max(picture.shape[:2]), np.s_[:_SURVEYED]
+        if zoom > 0.6:  # a survey would cost nearly as much as the closest look
+            zoom, some = 1.0, np.s_[:]
+        while True:
+            proposed = self._in_view(picture, field, zoom)
+            proposed = proposed[proposed.sides.max(1, initial=0) >= _SMALLEST_PX]
+            log_odds = self._log_odds(picture, proposed[some])
+            sure_px = self._decided(proposed[some], log_odds, _SURE_OF_SIZE).pollen.sides.mean(1)
+            if zoom < _NEAR_ENOUGH * zoom_for(sure_px):
+                zoom, some = zoom_for(sure_px), np.s_[:]
+            else:
+                rest = self._log_odds(picture, proposed[len(log_odds) :])
+                return proposed, np.r_[log_odds, rest], sure_px
 
     def verified(
         self, picture: Picture, proposed: Grains, min_score: float | None = None
     ) -> Grains:
         """The proposals that stand a closer look, with their final scores."""
-        if not self.verifier or not len(proposed):
+        if not self.verifier:
             return proposed
-        other, pollen = self.verifier.rows(
-            in_context(picture, box, self.verifier.side) for box in proposed.boxes
-        ).T
-        own = np.log(proposed.scores / (1 - proposed.scores + 1e-6))
+        return self._decided(proposed, self._log_odds(picture, proposed), min_score)
+
+    def _log_odds(self, picture: Picture, proposed: Grains) -> Floats:
+        """n × 2: of being pollen, and of being a spore."""
+        assert self.verifier
+        chances = np.full((len(proposed), 3), 1e-9)  # other, pollen, spore
+        if len(proposed):
+            squares = (in_context(picture, box, self.verifier.side) for box in proposed.boxes)
+            logits = self.verifier.rows(squares)
+            chances[:, : logits.shape[1]] = softmax(logits)
         cut = ((proposed.boxes[:, :2] < 0) | (proposed.boxes[:, 2:] > picture.shape[1::-1])).any(1)
-        log_odds = np.c_[pollen - other, own, cut, np.ones(len(own))] @ _WEIGHTS
-        grains = without_parts(replace(proposed, scores=1 / (1 + np.exp(-log_odds))), _SURE)
-        return distinct(
-            grains[grains.scores >= (self.about.min_score if min_score is None else min_score)]
-        )
+        of_verifier, of_own, of_cut, offset = self.about.verifier_weights
+        shared = of_own * _logit(proposed.scores) + of_cut * cut + offset
+        return of_verifier * _logit(chances[:, 1:]) + shared[:, None]
+
+    def _decided(self, proposed: Grains, log_odds: Floats, min_score: float | None) -> Grains:
+        scores = (1 / (1 + np.exp(-log_odds.max(1)))).astype(np.float32)
+        rejected = column(("", SPORE))[log_odds.argmax(1)]
+        grains = without_parts(replace(proposed, scores=scores, rejected=rejected), _SURE)
+        least = self.about.min_score if min_score is None else min_score
+        return distinct(grains[grains.scores >= least])
 
     def proposals(
         self, picture: Picture, min_score: float | None = None, largest_px: float = 250
     ) -> Grains:
         """What the YOLOv8 finds in a picture that is already scaled by `zoom`."""
         min_score = (
-            MIN_PROPOSAL_SCORE
+            _MIN_PROPOSAL_SCORE
             if self.verifier
             else self.about.min_score
             if min_score is None

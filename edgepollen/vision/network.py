@@ -32,6 +32,8 @@ _BATCH = 8
 MOST_MODEL_BYTES = 500_000_000
 BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, EOFError)
 
+_FileName = Annotated[str, msgspec.Meta(pattern=r"^([\w-]+\.tflite)?$")]
+
 
 class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a model is, and how to use it."""
@@ -45,9 +47,9 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     largest_px: Annotated[float, msgspec.Meta(ge=32)] = 112.0  # grain that one look can box
     min_score: float = 0.25
     uncut_boxes: bool = False  # it boxes the whole of a grain that the picture cuts
-    verifier: Annotated[str, msgspec.Meta(pattern=r"^([\w-]+\.tflite)?$")] = (
-        ""  # a classifier beside this file
-    )
+    verifier: _FileName = msgspec.field(default="", name="judge")  # a classifier beside this file
+    # Of the verifier's log odds, the detector's own, being cut by the frame, and 1.
+    verifier_weights: tuple[float, float, float, float] = (0.8, 0.6, -0.7, -0.45)
     origin: tuple[float, ...] = ()  # of a backbone: the mean embedding of many kinds of pollen
     glance_px: Annotated[int, msgspec.Meta(ge=0, le=1024)] = 0  # a backbone's smaller size, if any
     sha256: str = ""  # of the file up to the archive

@@ -14,7 +14,7 @@ _DEFAULT_SOLIDITY = 0.85
 
 
 def rejections(grains: Grains, limits: Filter) -> NDArray[Any]:
-    """For each grain, `size`, `solidity`, or "" if it passes.
+    """For each grain, `size`, `solidity`, or "" if it passes. A spore stays a spore.
 
     By default only grains that the detector doubts are asked to be solid: a pine's air sacs and a
     folded grain fail a strict limit. A limit that the user sets holds for all.
@@ -31,4 +31,6 @@ def rejections(grains: Grains, limits: Filter) -> NDArray[Any]:
         reasons[(grains.diameter_um < limits.min_um) | (grains.diameter_um > limits.max_um)] = (
             "size"
         )
+    if grains.rejected is not None:
+        reasons = np.where(grains.rejected == "", reasons, grains.rejected)
     return reasons

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgepollen.errors import PictureError, SettingError
 from edgepollen.pictures.pixels import as_bytes
-from edgepollen.records import UM_PER_PX, Filter, Grains, Mode, Picture, Taxon, View, column
+from edgepollen.records import SPORE, UM_PER_PX, Filter, Grains, Mode, Picture, Taxon, View, column
 from edgepollen.taxa.calendar import Calendar
 from edgepollen.taxa.namer import load_namer
 from edgepollen.vision.crops import cut
@@ -116,7 +116,7 @@ class Analyzer:
         )
         taxa = column([name.taxon for name in names])
         for taxon in (taxon for taxon in self.taxa if not taxon.pollen):
-            rejected[(taxa == taxon.name) & (rejected == "")] = taxon.name
+            rejected[(taxa == taxon.name) & np.isin(rejected, ("", SPORE))] = taxon.name
         confidence = np.array([name.confidence for name in names], np.float32)
         return replace(
             grains,

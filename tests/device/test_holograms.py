@@ -11,7 +11,7 @@ from edgepollen.optics.twin import without_twin
 from edgepollen.pictures.files import read_picture, write_picture
 from edgepollen.records import Surface
 from edgepollen.simulation.grains import drawn_grain
-from edgepollen.simulation.hologram import Lamp, Sensor, dry, exposed, mounted, shadow
+from edgepollen.simulation.hologram import Lamp, Sensor, exposed, in_air, mounted, shadow
 from edgepollen.simulation.tape import TapeInView
 
 BLUE = Optics(450, 1.4)
@@ -139,7 +139,7 @@ def test_a_mosaic_with_one_lit_plane_uses_that_plane(rng):
     assert (amplitude.shape, step) == ((100, 100), 2)
 
 
-@pytest.mark.parametrize("prepared", [dry, lambda sprite: mounted(sprite, 1.0)])
+@pytest.mark.parametrize("prepared", [in_air, lambda sprite: mounted(sprite, 1.0)])
 def test_twin_suppression_halves_the_error_on_a_small_grain(rng, prepared):
     sprite, field = drawn_grain("betula", rng, 1.4), np.ones((320, 320), np.complex64)
     field[140 : 140 + len(sprite.mask), 140 : 140 + len(sprite.mask)] = prepared(sprite)

@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 import torch
 from edgepollen_tools.data.augmentation import varied_crop
-from edgepollen_tools.data.composites import optical_scene, training_stock
-from edgepollen_tools.train.backbone import Embedding, train_backbone, usual_stages
+from edgepollen_tools.data.composites import optical_scene
+from edgepollen_tools.data.stock import training_stock
+from edgepollen_tools.train.classifier import (
+    Classifier,
+    Embedding,
+    Examples,
+    train_classifier,
+    usual_stages,
+)
 from edgepollen_tools.train.detector import narrow_yolo, train_detector
 from edgepollen_tools.train.loop import fit
 from torch import nn
@@ -30,9 +37,13 @@ def test_a_run_that_resumes_equals_one_that_never_stopped(tmp_path):
 
 
 def test_the_detector_trains_on_seeded_scenes(data, tmp_path):
-    stock = training_stock(data, 0)
+    left_out = ("spores", "pollen13k", "maize", "nettles", "manuka", "fossil_birch", "red_cast")
+    stock = training_stock(data, 0, left_out)
+    sources = (stock.frames, stock.grains, stock.shining, stock.spores, stock.dirt)
+    assert not {name for each in sources for name in each} & set(left_out)
+    assert not stock.in_place
     first, again = (optical_scene(stock, 96, np.random.default_rng(4)) for _ in range(2))
-    assert np.array_equal(first[0], again[0])
+    assert np.array_equal(first.picture, again.picture)
     model = narrow_yolo(0.125)
     before = model.model[0].conv.weight.clone()
     saved = train_detector(
@@ -46,14 +57,16 @@ def test_the_detector_trains_on_seeded_scenes(data, tmp_path):
 def test_mobilenetv3_trains_in_float_and_with_rounding(tmp_path):
     embedding = Embedding("mobilenetv3_small_050", 64, pretrained=False)
     squares = [np.full((64, 64, 3), level, np.uint8) for level in (40, 220)]
-    train_backbone(
-        embedding,
-        squares,
-        ["dark", "light"],
+    model = train_classifier(
+        Classifier(embedding, ["dark", "light"]),
+        Examples(squares, ["dark", "light"]),
         usual_stages(varied_crop, 7, 1e-3),
         seed=0,
         work=tmp_path,
     )
-    again = Embedding.of(torch.load(embedding.save(tmp_path / "b.pt")))
-    assert torch.allclose(again(ones := torch.ones(1, 3, 64, 64)), embedding(ones), atol=1e-5)
+    saved = torch.load(model.save(tmp_path / "b.pt"))
+    again = Classifier(Embedding.of(saved), ["light", "new", "dark"], saved).eval()
+    ones = torch.ones(1, 3, 64, 64)
+    assert torch.allclose(again.embedding(ones), embedding(ones), atol=0.02)  # in half precision
+    assert torch.equal(again.head.weight[[2, 0]], model.head.weight)
     assert sorted(path.name for path in tmp_path.glob("*.ckpt")) == ["float.ckpt", "rounded.ckpt"]

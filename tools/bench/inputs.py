@@ -9,7 +9,7 @@ from edgepollen.pictures.files import read_picture, write_picture
 from edgepollen.records import Floats
 from edgepollen.simulation.tape import TapeInView
 
-from ..data.composites import cut_outs
+from ..data.cutouts import cut_outs
 from ..data.sets import TEST_FOLDS, labelled_crops
 from ..data.tapes import Rig, Tape, simulated_tape
 

@@ -63,7 +63,7 @@ def convert(
 
     from ..convert import conversion
     from ..convert.checkpoints import classifier_of, read_checkpoint, yolo_of
-    from ..train.backbone import Embedding
+    from ..train.classifier import Embedding
 
     out, saved, files = (
         out or checkpoint.with_suffix(".tflite"),

@@ -20,7 +20,7 @@ from edgepollen.vision.backbone import Backbone
 from edgepollen.workflows.analyzer import Analyzer
 
 from ..data.cutouts import cut_out, regrounded
-from ..data.sets import TEST_FOLDS, labelled_crops, read_frames
+from ..data.sets import INSTRUMENTS, TEST_FOLDS, Part, labelled_crops, read_frames
 from ..evaluate.detection import detections, score_detections
 from .report import DATA, report
 
@@ -30,6 +30,12 @@ _folds_option = click.option(
     type=click.IntRange(0),
     multiple=True,
     help="Only the crops of this fold of folds.csv.",
+)
+_left_out_option = click.option(
+    "--left-out",
+    type=click.Choice(INSTRUMENTS),
+    multiple=True,
+    help="Score on the whole of this data set, which `train --leave-out` kept from the model.",
 )
 
 
@@ -64,6 +70,38 @@ def frames(
     report(
         vars(score_detections(found, labelled, about.min_score, about.names, inner=inner)), as_json
     )
+
+
+@evaluate.command()
+@click.argument("data", type=DATA)
+@click.option("--detector", type=FILE, help="[default: the shipped one]")
+@_left_out_option
+@click.option("--tuning", is_flag=True, help="Use the frames for tuning, not those for the test.")
+@click.option(
+    "--composites",
+    type=click.IntRange(1),
+    default=30,
+    show_default=True,
+    help="Dirty slides, and eyepiece photos, to compose.",
+)
+@json_option
+def instruments(
+    data: Path,
+    detector: Path | None,
+    left_out: tuple[str, ...],
+    tuning: bool,
+    composites: int,
+    as_json: bool,
+) -> None:
+    """Finding, on each of DATA's instruments, on dirty frames and out of focus."""
+    from ..evaluate.instruments import defocus_trials, finding_trials
+
+    analyzer = Analyzer(detector=detector)
+    part: Part = "tuning" if tuning else "test"
+    for name, scores in finding_trials(data, analyzer, part, left_out, composites):
+        report({"pictures": name} | scores, as_json)
+    for name, found in defocus_trials(data, analyzer, None if "nettles" in left_out else "test"):
+        report({"nettles found by": name} | found, as_json)
 
 
 @evaluate.command()
@@ -106,17 +144,27 @@ def crops(
 @click.option(
     "--held-out", type=FILE, help="Try new taxa, with this backbone from `train --hold-out`."
 )
+@click.option("--backbone", type=FILE, help="With --left-out.  [default: the shipped one]")
+@_left_out_option
 @json_option
-def teaching(data: Path, folds: tuple[int, ...], held_out: Path | None, as_json: bool) -> None:
+def teaching(
+    data: Path,
+    folds: tuple[int, ...],
+    held_out: Path | None,
+    backbone: Path | None,
+    left_out: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Teach packs from DATA's crops, and score them on grains that no training saw."""
-    from ..evaluate.teaching import new_taxa_trials, teaching_trials
+    from ..evaluate.teaching import new_instrument_trials, new_taxa_trials, teaching_trials
 
     folds = folds or TEST_FOLDS
-    trials = (
-        new_taxa_trials(data, folds, Backbone("optical", held_out))
-        if held_out
-        else teaching_trials(data, folds)
-    )
+    if left_out:
+        trials = new_instrument_trials(data, left_out, Backbone("optical", backbone))
+    elif held_out:
+        trials = new_taxa_trials(data, folds, Backbone("optical", held_out))
+    else:
+        trials = teaching_trials(data, folds)
     for trial, scores in trials:
         report(
             {"trial": trial} | {key: value for key, value in vars(scores).items() if key != "f1"},

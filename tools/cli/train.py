@@ -1,21 +1,24 @@
 """`edgepollen-tools train`."""
 
+import zlib
 from pathlib import Path
+from typing import Any
 
 import click
 
 from edgepollen.errors import SettingError
 from edgepollen.records import Mode
-from edgepollen.terminal.options import FILE, FOLDER, Number
+from edgepollen.terminal.options import FOLDER, Number
 from edgepollen.terminal.output import json_option
 
+from ..data.sets import INSTRUMENTS
 from .report import DATA, report
 
 _STEPS = {
     "detector-optical": 12_000,
     "detector-hologram": 2400,
-    "verifier-optical": 5000,
-    "verifier-hologram": 4000,
+    "verifier-optical": 4000,
+    "verifier-hologram": 3000,
     "backbone-optical": 8000,
     "backbone-hologram": 8000,
 }
@@ -54,8 +57,15 @@ _STEPS = {
 )
 @click.option(
     "--start-from",
-    type=FILE,
-    help="The optical model's .pt, from which a hologram model starts.  [default: trained first]",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A .pt to train further, such as one of checkpoints/.  [default: from the beginning]",
+)
+@click.option(
+    "--leave-out",
+    "left_out",
+    type=click.Choice(INSTRUMENTS),
+    multiple=True,
+    help="Keep this data set from an optical model, to measure it on an instrument that is new.",
 )
 @click.option(
     "--hold-out",
@@ -73,6 +83,7 @@ def train(
     width: float,
     architecture: str,
     start_from: Path | None,
+    left_out: tuple[str, ...],
     hold_out: bool,
     as_json: bool,
 ) -> None:
@@ -81,54 +92,40 @@ def train(
 
     from edgepollen.vision.backbone import Backbone
 
+    from ..convert.checkpoints import read_checkpoint
     from ..data.sets import held_out_taxa
-    from ..train import backbone, detector, holograms, recipes
+    from ..train import recipes
     from ..train.distributed import on_rank_zero
 
     if model == "cerrado":
-        on_rank_zero(
-            recipes.ship_cerrado,
-            data,
-            Backbone("optical", out / "backbone-optical.tflite"),
-            out / "cerrado.pack",
-        )
+        backbone = Backbone("optical", out / "backbone-optical.tflite")
+        on_rank_zero(recipes.ship_cerrado, data, backbone, out / "cerrado.pack")
         return report({"file": out / "cerrado.pack"}, as_json)
-    if hold_out and (model != "backbone-optical" or out.resolve() == Path("models").resolve()):
-        raise SettingError("--hold-out is for backbone-optical, with an --out of its own")
+    if hold_out and model != "backbone-optical":
+        raise SettingError("--hold-out is for backbone-optical")
+    if (hold_out or left_out) and out.resolve() == Path("models").resolve():
+        raise SettingError("a model that leaves data out is for measuring; give it an --out")
     if not timm.is_model(architecture):
         raise SettingError(f"timm has no model {architecture}")
-    mode: Mode = "hologram" if model.endswith("hologram") else "optical"
+    unseen = (*left_out, *(held_out_taxa(data) if hold_out else ()))
 
-    def run(name: str, count: int) -> Path:
-        """Runs that differ in a setting never share checkpoints."""
-        return (
-            work / f"{name}-{width if name.startswith('detector') else architecture}-{count}-{seed}"
-        )
+    def make(name: str, start: Path | None) -> tuple[Any, Path]:
+        count = steps or _STEPS[name]
+        # Runs that differ in a setting never share checkpoints.
+        settings = (width, architecture, seed, unseen, start and zlib.crc32(start.read_bytes()))
+        folder = work / f"{name}-{count}-{zlib.crc32(repr(settings).encode()):08x}"
+        run = recipes.Run(data, folder, count, seed, start and read_checkpoint(start), unseen)
+        mode: Mode = "hologram" if name.endswith("hologram") else "optical"
+        file = (out if name == model else folder) / f"{name}.tflite"
+        if name.startswith("detector"):
+            done = recipes.make_detector(mode, run, file, width)
+        elif name.startswith("verifier"):
+            done = recipes.make_verifier(mode, run, file)
+        else:
+            done = recipes.make_backbone(mode, run, file, architecture)
+        return done, folder / "trained.pt"
 
-    count = steps or _STEPS[model]
-    if model.startswith("verifier"):
-        done = recipes.make_verifier(
-            mode, data, work / f"{model}-{count}-{seed}", out / f"{model}.tflite", count, seed
-        )
-        return report(vars(done), as_json)
-    kind = model.split("-")[0]
-    first = steps or _STEPS[f"{kind}-optical"]
-    folder = run(f"{kind}-optical", first)
-    if kind == "backbone":
-        checkpoint = start_from or backbone.train_optical_backbone(
-            backbone.Embedding(architecture, backbone.SIDE, pretrained=True),
-            data,
-            folder.with_name(folder.name + "-held" * hold_out),
-            first,
-            seed,
-            held_out_taxa(data) * hold_out,
-        )
-        onward, ship = holograms.train_hologram_backbone, recipes.ship_backbone
-    else:
-        checkpoint = start_from or detector.train_optical_detector(data, folder, width, first, seed)
-        onward, ship = holograms.train_hologram_detector, recipes.ship_detector
-    if mode == "hologram":
-        checkpoint = onward(data, run(model, count), checkpoint, count, seed)
-    return report(
-        vars(on_rank_zero(ship, mode, checkpoint, data, out / f"{model}.tflite", seed)), as_json
-    )
+    if not start_from and model in ("detector-hologram", "backbone-hologram"):
+        start_from = make(model.replace("hologram", "optical"), None)[1]
+    done, checkpoint = make(model, start_from)
+    return report(vars(done) | {"checkpoint": checkpoint}, as_json)

@@ -74,19 +74,20 @@ def varied_crop(square: Picture, side: int, rng: Rng) -> Picture:
     square = resized(square, side, side)
     middle = (side - 1) / 2
     angle = rng.uniform(0, 360) if rng.random() < 0.65 else 90 * rng.integers(4)
-    zoom = log_uniform(rng, 0.86, 1.16)
+    loosely_cut = rng.random() < 0.06
+    zoom = log_uniform(rng, 0.55, 0.9) if loosely_cut else log_uniform(rng, 0.9, 1.14)
     stretch = np.diag([rng.choice([-1, 1]) * rng.uniform(0.96, 1.04), 1])
     linear = cv2.getRotationMatrix2D((0, 0), float(angle), zoom)[:, :2] @ stretch
     shift = (side - 1) / 2 + rng.normal(0, 0.02 * side, 2) - linear @ (middle, middle)
     view = cv2.warpAffine(
         square, np.c_[linear, shift], (side, side), borderValue=ground_colour(square)
     )
-    if rng.random() < 0.1:
+    if rng.random() < 0.05:
         view = in_dark_field(view, rng)
     if rng.random() < 0.07:  # a weaker objective
         small = int(side * rng.uniform(0.4, 0.9))
         view = resized(resized(view, small, small), side, side)
-    if rng.random() < 0.25:  # a neighbour or a speck hides a part
+    if rng.random() < 0.15:  # a neighbour or a speck hides a part
         centre = rng.integers(side, size=2).tolist()
         colour = view[tuple(rng.integers(side, size=2))].tolist()
         cv2.circle(view, centre, int(side * rng.uniform(0.08, 0.28)), colour, -1, cv2.LINE_AA)
@@ -95,7 +96,7 @@ def varied_crop(square: Picture, side: int, rng: Rng) -> Picture:
     else:
         lamp = rng.uniform(0.88, 1.12) * rng.uniform(0.97, 1.03, 3)
         view = cv2.transform(view, np.c_[np.diag(lamp), np.full(3, rng.uniform(-8, 8))])
-    return in_colour(in_grey(view)) if rng.random() < 0.38 else view
+    return in_colour(in_grey(view)) if rng.random() < 0.3 else view
 
 
 def relit(picture: Picture, rng: Rng) -> Picture:

@@ -1,13 +1,20 @@
-"""Cut a real grain out of its crop, so that it can be laid on any ground."""
+"""Cut real grains and real dirt out of their pictures, so that they can be laid on any ground."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from edgepollen.pictures.pixels import in_colour, zoomed
-from edgepollen.records import Picture
+from edgepollen.pictures.pixels import in_colour, in_grey, resized, zoomed
+from edgepollen.records import Floats, Picture
 from edgepollen.simulation.particles import Rng, Sprite
 from edgepollen.vision.crops import cut
 from edgepollen.vision.shape import outlines
+
+MASK_PAD = 4  # px that `masked` adds on each side
+_SMALLEST_THING_PX, _LARGEST_THING_PX = 16, 280
 
 
 def cut_out(crop: Picture, side: int = 112) -> Sprite | None:
@@ -24,10 +31,7 @@ def cut_out(crop: Picture, side: int = 112) -> Sprite | None:
         return None
     if difference[filled == 0].mean() > 0.6 * difference[filled == 1].mean():
         return None
-    mask = cv2.GaussianBlur(np.pad(filled, 4).astype(np.float32), (0, 0), 0.8)
-    reach = np.clip(cv2.GaussianBlur(mask, (0, 0), 1.6) * 2.5, 0, 1)[..., None]  # keeps the halo
-    light = np.pad(light, ((4, 4), (4, 4), (0, 0)), constant_values=1)
-    return Sprite((1 + (light - 1) * reach).astype(np.float32), mask)
+    return masked(crop, filled, ground)
 
 
 def regrounded(sprite: Sprite, rng: Rng) -> Picture:
@@ -36,3 +40,61 @@ def regrounded(sprite: Sprite, rng: Rng) -> Picture:
     ground = rng.uniform(140, 235) * rng.uniform(0.93, 1.07, 3)
     seen = posed.light * ground + rng.normal(0, rng.uniform(0, 2), (*posed.mask.shape, 1))
     return cut(np.clip(seen, 0, 255).astype(np.uint8), posed.box())
+
+
+def cut_outs(crops: Iterable[Picture]) -> list[Sprite]:
+    """Those of the crops that can be cut out."""
+    return [sprite for crop in crops if (sprite := cut_out(crop))]
+
+
+def masked(crop: Picture, mask: NDArray[Any], ground: Floats) -> Sprite:
+    """The thing under a mask of 0 and 1, with its halo."""
+    soft = cv2.GaussianBlur(np.pad(mask, MASK_PAD).astype(np.float32), (0, 0), 0.8)
+    reach = np.clip(cv2.GaussianBlur(soft, (0, 0), 1.6) * 2.5, 0, 1)[..., None]
+    light = np.pad(crop / np.maximum(ground, 1), [[MASK_PAD], [MASK_PAD], [0]], constant_values=1)
+    return Sprite((1 + (light - 1) * reach).astype(np.float32), soft)
+
+
+def in_loose_mask(crop: Picture, loose: Picture) -> Sprite | None:
+    """For POLLEN13K, whose masks lie some pixels outside; None where two things are joined."""
+    mask = cv2.erode((in_grey(loose) > 127).view(np.uint8), np.ones((5, 5), np.uint8))
+    points = cv2.findNonZero(mask)
+    if points is None or mask.mean() > 0.8:
+        return None
+    oval = np.zeros_like(mask)
+    x, y, width, height = cv2.boundingRect(points)
+    cv2.ellipse(oval, ((x + width / 2, y + height / 2), (width * 1.08, height * 1.08), 0), 1, -1)
+    if (oval & mask).sum() < 0.8 * oval.sum() or max(width, height) > 1.45 * min(width, height):
+        return None
+    return masked(crop, oval & mask, np.percentile(crop[mask == 0], 70, axis=0))
+
+
+def round_and_tight(crop: Picture) -> Sprite:
+    """A round grain that fills its crop, and is too pale to be told from the ground."""
+    crop = in_colour(zoomed(crop, 96 / max(crop.shape[:2])))
+    height, width = crop.shape[:2]
+    oval = (((width - 1) / 2, (height - 1) / 2), (width * 0.9, height * 0.9), 0)
+    mask = cv2.ellipse(np.zeros((height, width), np.uint8), oval, 1, -1)
+    return masked(crop, mask, np.median(crop[mask == 0], axis=0))
+
+
+def things_in(picture: Picture) -> Iterator[tuple[Sprite, Floats]]:
+    """Whatever stands out from a bright ground, each with its box."""
+    picture = in_colour(picture)
+    height, width = picture.shape[:2]
+    ground = resized(cv2.medianBlur(zoomed(picture, 1 / 8), 25), width, height)
+    contrast = cv2.GaussianBlur(cv2.absdiff(picture, ground).max(2), (0, 0), 1)
+    marked = (contrast > max(ground.mean() / 14, 4 * np.median(contrast))).view(np.uint8)
+    marked = cv2.morphologyEx(marked, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
+    for outline in cv2.findContours(marked, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        x, y, across, down = cv2.boundingRect(outline)
+        whole = min(x, y, width - x - across, height - y - down) >= 3
+        if whole and _SMALLEST_THING_PX <= max(across, down) <= _LARGEST_THING_PX:
+            part = np.s_[y - 3 : y + down + 3, x - 3 : x + across + 3]
+            mask = np.zeros((down + 6, across + 6), np.uint8)
+            cv2.drawContours(mask, [outline], 0, 1, -1, offset=(3 - x, 3 - y))
+            sprite = masked(picture[part], mask, ground[part])
+            yield (
+                sprite.posed(96, 0) if max(across, down) > 110 else sprite,
+                np.array([x, y, x + across, y + down], np.float32),
+            )

@@ -3,8 +3,9 @@
 import csv
 import zlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,6 +19,19 @@ TEST_FOLDS = (0,)  # no shipped model or setting has seen these
 TUNING_FOLDS = (1,)  # no network saw these; settings were chosen, and packs calibrated, on them
 TRAINING_FOLDS = tuple(range(2, 10))
 
+Part = Literal["training", "tuning", "test"]
+FOLDS: dict[Part, tuple[int, ...]] = {
+    "training": TRAINING_FOLDS,
+    "tuning": TUNING_FOLDS,
+    "test": TEST_FOLDS,
+}
+POLLEN, SPORE = 0, 1  # the classes of `instrument_frames`
+FRAME_SETS = ("brightfield", "maize", "dry_tape", "cedar", "red_cast", "spores", "debris")
+CROP_SETS = ("pollen73s", "pollen13k", "atlas", "nettles", "manuka", "fossil_birch")
+INSTRUMENTS = FRAME_SETS + CROP_SETS
+_MYCELIUM = 8  # in `spores`
+_DRY_TEST_FIELD = "161606"
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -27,6 +41,10 @@ class Frame:
     boxes: Floats
     classes: Floats
     name: str = ""
+
+    def only(self, rows: Any) -> "Frame":
+        """With some of its boxes."""
+        return replace(self, boxes=self.boxes[rows], classes=self.classes[rows])
 
 
 def read_frame(path: Path) -> Frame:
@@ -69,8 +87,36 @@ def held_out_taxa(data: Path) -> list[str]:
     return sorted({taxon for _, taxon in labelled_crops(data / "pollen73s")})[1::8]
 
 
-def split_for_tuning(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
-    """Frames to train on, and about a tenth to choose settings on. A sample is never split."""
-    tuning = [zlib.crc32(frame.name.split("_")[0].encode()) % 10 == 0 for frame in frames]
-    pairs = list(zip(frames, tuning, strict=True))
-    return [f for f, apart in pairs if not apart], [f for f, apart in pairs if apart]
+def _model_labelled(folder: Path) -> list[Frame]:
+    """A set that was published with no labels, with the boxes that this project gave it."""
+    with Path(__file__).with_name("boxes").joinpath(f"{folder.name}.csv").open() as table:
+        rows = list(csv.reader(table))[1:]
+    frames = []
+    for frame in read_frames(folder):
+        boxes = np.array([row[1:] for row in rows if row[0] == frame.name], np.float32)
+        frames.append(replace(frame, boxes=boxes.reshape(-1, 4), classes=np.zeros(len(boxes), int)))
+    return frames
+
+
+def instrument_frames(data: Path, instrument: str, part: Part | None = None) -> list[Frame]:
+    """One part of a set of `FRAME_SETS`, or all of it. A sample or a field is never split."""
+    folder = data / instrument
+    if not (folder / "images").exists():
+        frames = _model_labelled(folder)
+        test = [
+            frame.name.startswith(_DRY_TEST_FIELD) if instrument == "dry_tape" else i % 4 == 1
+            for i, frame in enumerate(frames)
+        ]
+        parts = ["test" if apart else "training" for apart in test]
+        return [frame for frame, own in zip(frames, parts, strict=True) if part in (own, None)]
+    frames = read_frames(folder / "images" / {None: "", "test": "val"}.get(part, "train"))
+    if part in ("training", "tuning"):
+        frames = [
+            frame
+            for frame in frames
+            if (zlib.crc32(frame.name.split("_")[0].encode()) % 10 == 0) == (part == "tuning")
+        ]
+    if instrument == "spores":
+        frames = [frame.only(frame.classes != _MYCELIUM) for frame in frames]
+        frames = [replace(f, classes=np.full(len(f.boxes), SPORE)) for f in frames]
+    return frames

@@ -1,7 +1,7 @@
-"""Simulated holograms of tape, made from real grains among drawn dust."""
+"""Simulated holograms of tape, made from real grains among drawn dust and droplets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 from edgepollen.optics.propagation import Optics
 from edgepollen.records import Floats
 from edgepollen.simulation import particles
-from edgepollen.simulation.hologram import Lamp, Sensor, dry, exposed, mounted, shadow
+from edgepollen.simulation.hologram import (
+    Lamp,
+    Sensor,
+    exposed,
+    imx219,
+    in_air,
+    mounted,
+    shadow,
+    water,
+)
 from edgepollen.simulation.particles import Rng, Sprite, overlap
 
 from .augmentation import log_uniform
@@ -31,7 +40,7 @@ class Rig:
     oversampling: int = 2
 
 
-IMX219 = {"optics": Optics(450, 1.12), "sensor": Sensor(black_level=64, bayer="BGGR")}
+IMX219 = {"optics": Optics(450, 1.12), "sensor": imx219(450)}
 
 
 @dataclass(frozen=True)
@@ -45,14 +54,18 @@ class Tape:
 
 def any_rig(rng: Rng) -> Rig:
     """One of the many instruments that a model should work on."""
-    pixel_um, bayer = [(1.4, None), (1.4, None), (1.12, "BGGR"), (2.24, None), (1.55, None)][
-        rng.integers(5)
-    ]
+    pixel_um = rng.choice([1.4, 1.12, 2.24, 1.55], p=(0.4, 0.4, 0.1, 0.1))
+    bayer = pixel_um == 1.12 and rng.random() < 0.7
+    wavelength_nm = rng.choice([450, 455, 460] if bayer else [405, 450, 450, 450, 530, 650])
+    sensor = Sensor(log_uniform(rng, 700, 10000), rng.uniform(0, 0.5))
+    if bayer:
+        x, y = rng.uniform(-1, 1, 2) * (1240, 830)
+        sensor = replace(imx219(wavelength_nm), electrons=sensor.electrons, off_centre_px=(x, y))
     return Rig(
-        Optics(450 if bayer else rng.choice([405, 450, 450, 450, 530, 650]), pixel_um),
+        Optics(wavelength_nm, pixel_um),
         log_uniform(rng, 0.4, 1.5),
         Lamp(rng.uniform(0, 28), rng.uniform(0, 5)),
-        Sensor(log_uniform(rng, 700, 10000), rng.uniform(0, 0.5), 64 if bayer else 0, bayer),
+        sensor,
         rng.choice([0, 0, 0.5, 1]),
         rng.uniform(-0.5, 4) * (rng.random() < 0.85),
         rng.uniform(0, 2.5),
@@ -62,7 +75,7 @@ def any_rig(rng: Rng) -> Rig:
 
 def _grain_field(sprite: Sprite, rig: Rig, rng: Rng) -> NDArray[Any]:
     if rng.random() < rig.dry_share:
-        return dry(sprite, rng.uniform(0, 0.4), rng.uniform(0, 0.7) * (rng.random() < 0.6))
+        return in_air(sprite, rng.uniform(0, 0.4), rng.uniform(0, 0.7) * (rng.random() < 0.6))
     return mounted(
         sprite, rig.delay_rad * rng.uniform(0.8, 1.2), rig.delay_rad * rng.uniform(0, 0.5)
     )
@@ -74,16 +87,23 @@ def _dust_field(rig: Rig, step_um: float, rng: Rng) -> NDArray[Any]:
     size_px = rng.choice(sizes_um, p=chance / chance.sum()) / step_um
     kind = rng.random()
     if kind < 0.002:
-        return dry(
+        return in_air(
             particles.fibre(rng, rng.uniform(150, 600) / step_um, rng.uniform(4, 16) / step_um),
             0.4,
             0,
         )
     if kind < 0.03:
         return mounted(particles.spore(rng, size_px), rng.uniform(0, 2))
-    if kind < 0.5:
-        return dry(particles.dust(rng, size_px), rng.uniform(0, 0.7), 0)
+    if kind < 0.6:
+        return in_air(particles.dust(rng, size_px), rng.uniform(0, 0.7), 0)
     return mounted(particles.dust(rng, size_px), rng.uniform(0, 3))
+
+
+def _droplet_field(step_um: float, rng: Rng) -> NDArray[Any]:
+    droplet = particles.droplet(rng, log_uniform(rng, 9, 60) / step_um)
+    if rng.random() < 0.5:
+        return water(droplet.mask, rng.uniform(0.3, 1.5))
+    return mounted(droplet, rng.uniform(0, 2))
 
 
 def laid_tape(
@@ -94,10 +114,11 @@ def laid_tape(
     rng: Rng,
     *,
     dust: int = 0,
+    droplets: int = 0,
     sizes_um: tuple[float, float] = (18, 60),
     touch: float = 0.05,
 ) -> tuple[NDArray[Any], Floats, list[int]]:
-    """The transmission of `count` grains, picked at random, and `dust` other things.
+    """The transmission of `count` grains, picked at random, among dust and droplets.
 
     With it come the grains' boxes on a sensor of this shape, and which grain each one is.
     """
@@ -120,8 +141,8 @@ def laid_tape(
             lay(_grain_field(sprite, rig, rng), corner)
             boxes.append(sprite.box() + np.tile(corner, 2))
             kinds.append(kind)
-    for _ in range(dust):
-        field = _dust_field(rig, step_um, rng)
+    for number in range(dust + droplets):
+        field = _dust_field(rig, step_um, rng) if number < dust else _droplet_field(step_um, rng)
         lay(field, rng.uniform(0, extent) - np.array(field.shape[::-1]) / 2)
     return tape, np.reshape(boxes, (-1, 4)).astype(np.float32) / rig.oversampling, kinds
 

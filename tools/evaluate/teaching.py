@@ -70,10 +70,24 @@ def teaching_trials(data: Path, folds: Sequence[int]) -> Iterator[tuple[str, Nam
     names = cerrado.name_all([crop for crop, _ in test])
     scores = score_names(names, [taxon for _, taxon in test], [t.name for t in cerrado.taxa])
     yield "cerrado; strangers from atlas", scores
+    for name in ("pollen13k", "nettles", "manuka"):
+        yield name, _trial(backbone, (_read(data / name, others), _read(data / name, folds)))
     drawn = _drawn(5, rng, dark_field=False), _drawn(30, rng, dark_field=False)
     yield "7 drawn taxa, 5 examples each", _trial(backbone, drawn)
     drawn = _drawn(20, rng, dark_field=True), _drawn(50, rng, dark_field=True)
     yield "drawn alder, birch and hazel in dark field, 20 each", _trial(backbone, drawn)
+
+
+def new_instrument_trials(
+    data: Path, instruments: Sequence[str], backbone: Backbone
+) -> Iterator[tuple[str, NamingScores]]:
+    """With a backbone that saw nothing of them: taught on half the folds, tried on the rest."""
+    rng = np.random.default_rng(0)
+    for name in instruments:
+        lessons, test = _read(data / name, range(0, 10, 2)), _read(data / name, range(1, 10, 2))
+        for each in (5, 20):
+            rounds = [(_parted(lessons, each, rng)[0], _parted(test, 60, rng)[0]) for _ in range(5)]
+            yield f"{name}, {each} examples each", _trial(backbone, *rounds)
 
 
 def new_taxa_trials(

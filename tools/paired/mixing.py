@@ -16,7 +16,8 @@ from edgepollen.simulation.particles import Rng, overlap
 from edgepollen.terminal.output import with_progress
 from edgepollen.vision.crops import MARGIN, turned
 
-from ..data.composites import cut_outs, free_place
+from ..data.composites import free_place
+from ..data.cutouts import cut_outs
 from ..data.labels import Entry, Format, Labels, add_labels, labelled_pictures
 from ..data.tapes import Rig, laid_tape
 from .carrying import Carried, carried_boxes

@@ -1,7 +1,7 @@
 """Train on tiles and crops, quantize, and score the int8 files on slides that were kept apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -11,7 +11,7 @@ import torch
 from edgepollen.errors import SettingError
 from edgepollen.pictures.files import find_pictures, read_picture
 from edgepollen.pictures.pixels import in_colour, resized
-from edgepollen.records import Floats, Picture
+from edgepollen.records import Picture
 from edgepollen.simulation.particles import Rng
 from edgepollen.taxa.namer import load_namer
 from edgepollen.vision.crops import turned
@@ -22,12 +22,13 @@ from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..convert.conversion import CALIBRATION, FloatNetwork, convert_classifier, convert_detector
 from ..convert.graphs import RawYolo
 from ..data.augmentation import log_uniform, relit
-from ..data.composites import flipped, framed, window_of
 from ..data.labels import Labels, labelled_pictures
 from ..data.sets import Frame
+from ..data.windows import flipped, framed, window_of
 from ..evaluate.detection import LOWEST_SCORE, DetectionScores, score_detections
 from ..evaluate.naming import NamingScores, score_names
-from ..train.backbone import ARCHITECTURE, Embedding, train_backbone, usual_stages
+from ..train.backbone import ARCHITECTURE
+from ..train.classifier import Classifier, Embedding, Examples, train_classifier, usual_stages
 from ..train.detector import narrow_yolo, train_detector
 from ..train.distributed import on_rank_zero
 from .carrying import Carried, stamp
@@ -102,13 +103,12 @@ def make_detector(
     lessons = [pair for folder in (tiles, *synthetic) for pair in _part(folder, "train")]
     empty, side = _empty(tiles, "train"), -(-max(read_picture(lessons[0][0]).shape[:2]) // 32) * 32
 
-    def scene(rng: Rng) -> tuple[Picture, Floats]:
+    def scene(rng: Rng) -> Frame:
         among = empty if empty and rng.random() < _EMPTY_SHARE else lessons
         frame = _frame(*among[rng.integers(len(among))])
-        picture, boxes = window_of(frame, log_uniform(rng, 0.9, 1.25), side, rng)
-        return flipped(
-            *framed(relit(picture, rng) * picture.any(2, keepdims=True), boxes, rng), rng
-        )
+        view = window_of(frame, log_uniform(rng, 0.9, 1.25), side, rng)
+        picture = relit(view.picture, rng) * view.picture.any(2, keepdims=True)
+        return flipped(framed(replace(view, picture=picture), rng), rng)
 
     torch.manual_seed(budget.seed)
     work /= on_rank_zero(stamp, tiles, *synthetic, budget, width)
@@ -147,14 +147,13 @@ def make_classifier(tiles: Path, out: Path, work: Path, budget: Budget) -> dict[
     def shipped() -> dict[str, NamingScores]:
         about = Description(1, "classifier", Carried.of(tiles).mode, tuple(taxa))
         convert_classifier(
-            pupil, val + train * (len(val) < CALIBRATION), about, _CLASSIFIER_PX, out
+            model, val + train * (len(val) < CALIBRATION), about, _CLASSIFIER_PX, out
         )
         return {"val": scores(val), "test": scores(test)}
 
-    pupil = train_backbone(
-        Embedding(ARCHITECTURE, _CLASSIFIER_PX, pretrained=True),
-        [crop for crop, _ in train],
-        [taxon for _, taxon in train],
+    model = train_classifier(
+        Classifier(Embedding(ARCHITECTURE, _CLASSIFIER_PX, pretrained=True), taxa),
+        Examples([crop for crop, _ in train], [taxon for _, taxon in train]),
         usual_stages(view, budget.steps, 1e-3, batch=budget.batch),
         seed=budget.seed,
         work=work / on_rank_zero(stamp, tiles / "crops", budget),

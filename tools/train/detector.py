@@ -9,15 +9,13 @@ import torch
 from ultralytics.cfg import get_cfg
 from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 
-from edgepollen.records import Floats, Picture
-
-from ..data.composites import optical_scene, training_stock
+from ..data.sets import Frame
 from .distributed import DEVICE, on_rank_zero
 from .loop import as_batch, fit, save
 
 SIDE = 192
 
-Scene = Callable[[np.random.Generator], tuple[Picture, Floats]]
+Scene = Callable[[np.random.Generator], Frame]
 
 
 def narrow_yolo(width: float) -> Any:
@@ -36,7 +34,8 @@ def train_detector(
     model.args = get_cfg(overrides={"cls": 1.5})  # telling grain from dust is the hard part
 
     def loss_fn(_step: int, rng: np.random.Generator) -> torch.Tensor:
-        pictures, boxes = zip(*(scene(rng) for _ in range(batch)), strict=True)
+        frames = [scene(rng) for _ in range(batch)]
+        pictures, boxes = [frame.picture for frame in frames], [frame.boxes for frame in frames]
         corners = torch.tensor(np.concatenate(boxes) / len(pictures[0]), dtype=torch.float32)
         labels = {
             "batch_idx": torch.tensor([i for i, found in enumerate(boxes) for _ in found]),
@@ -46,25 +45,10 @@ def train_detector(
             ),
         }
         given = {name: value.to(DEVICE) for name, value in labels.items()}
-        loss: torch.Tensor = model.loss(given | {"img": as_batch(list(pictures))})[0]
+        loss: torch.Tensor = model.loss(given | {"img": as_batch(pictures)})[0]
         return loss.sum() / batch
 
     fit(model, loss_fn, steps=steps, rate=rate, seed=seed, checkpoint=work / "detector.ckpt")
     model.criterion = None
-    return on_rank_zero(
-        save, {"model": model, "train_args": {"task": "detect"}}, work / "detector.pt"
-    )
-
-
-def train_optical_detector(data: Path, work: Path, width: float, steps: int, seed: int) -> Path:
-    """The shipped recipe."""
-    stock = training_stock(data, seed)
-    torch.manual_seed(seed)
-    return train_detector(
-        narrow_yolo(width),
-        lambda rng: optical_scene(stock, SIDE, rng),
-        steps=steps,
-        rate=4e-3,
-        seed=seed,
-        work=work,
-    )
+    checkpoint = {"model": model, "train_args": {"task": "detect"}}
+    return on_rank_zero(save, checkpoint, work / "trained.pt")

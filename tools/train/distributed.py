@@ -6,7 +6,7 @@ Each learns from batches of its own, and they share the mean gradient. Only the 
 import atexit
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, ParamSpec, TypeVar
 
@@ -54,20 +54,8 @@ def on_rank_zero(
     return outcome[0]
 
 
-def take_first_weights(model: nn.Module) -> None:
-    """Every process gets the first one's."""
-    if _is_distributed():
-        state = on_rank_zero(lambda: {name: v.cpu() for name, v in model.state_dict().items()})
-        model.load_state_dict(state)
-
-
-def share_gradients(learned: Sequence[nn.Parameter]) -> None:
-    """Each becomes the mean over all processes, also if some batch gave it none."""
-    if _is_distributed():
-        own = [torch.zeros_like(p) if p.grad is None else p.grad for p in learned]
-        given = own[0].new_tensor([p.grad is not None for p in learned])
-        flat = torch.cat([*(gradient.reshape(-1) for gradient in own), given]) / SIZE
-        distributed.all_reduce(flat)
-        *means, given = flat.split([*(p.numel() for p in learned), len(learned)])
-        for p, gradient, mean, any_given in zip(learned, own, means, given.tolist(), strict=True):
-            p.grad = gradient.copy_(mean.view(p.shape)) if any_given else None
+def replicated(module: nn.Module) -> nn.Module:
+    """Every process gets the first one's weights, and from then on the mean gradient."""
+    if not _is_distributed():
+        return module
+    return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)

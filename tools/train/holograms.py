@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,21 +11,21 @@ from tqdm import trange
 from edgepollen.optics.hologram import CLEAR, HologramLens
 from edgepollen.pictures.files import read_picture
 from edgepollen.pictures.pixels import in_colour, in_grey, zoomed
-from edgepollen.records import Floats, Picture
+from edgepollen.records import Picture
+from edgepollen.simulation.dry import shrivelled
 from edgepollen.simulation.grains import FORMS, drawn_grain
 from edgepollen.simulation.hologram import Lamp
 from edgepollen.simulation.particles import Rng, Sprite
 from edgepollen.vision.backbone import square_for
 from edgepollen.vision.crops import cut, turned
 
-from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..data.augmentation import log_uniform
-from ..data.composites import cut_outs, flipped, framed, window_of
-from ..data.cutouts import cut_out
-from ..data.sets import TRAINING_FOLDS, Frame, labelled_crops
+from ..data.cutouts import cut_out, cut_outs
+from ..data.sets import POLLEN, TRAINING_FOLDS, Frame, labelled_crops
+from ..data.stock import real_stock
 from ..data.tapes import Rig, Tape, any_rig, simulated_tape
-from . import detector
-from .backbone import Embedding, train_backbone, usual_stages
+from ..data.windows import flipped, framed, window_of
+from .classifier import Classifier, Embedding, Examples, train_classifier, usual_stages
 
 UM_PER_PX = 1.25  # at which the detector looks: an 18 µm grain is 14 px
 BACKBONE_SIDE = 64
@@ -45,39 +46,47 @@ def varied(picture: Picture, rng: Rng) -> Picture:
     return in_colour(in_grey(picture)) if rng.random() < 0.05 else picture
 
 
-def training_tapes(data: Path, count: int, seed: int) -> list[Frame]:
-    """Reconstructions from many instruments, from clean tape to crowded."""
-    rng = np.random.default_rng(seed)
+def _grains(data: Path, rng: Rng) -> list[Sprite]:
+    """Mounted grains, some of them shrivelled, and the outlines of real dry ones."""
     crops = labelled_crops(data / "pollen73s", TRAINING_FOLDS) + labelled_crops(data / "atlas") * 3
-    grains = cut_outs([read_picture(path) for path, _ in crops])
-    grains += [
+    grains = cut_outs(read_picture(path) for path, _ in crops)
+    grains += [shrivelled(grain, rng, 0.02) for grain in grains[::8]]
+    dry_tape = real_stock(data, "training", ["dry_tape"])
+    grains += (dry_tape.grains["dry_tape"] + dry_tape.shining["dry_tape"]) * 8
+    return grains + [
         drawn_grain(taxon, rng, form.diameter_um / 80)
         for taxon, form in FORMS.items()
-        for _ in range(20)
+        for _ in range(40)
     ]
-    frames = []
+
+
+def training_tapes(data: Path, count: int, seed: int) -> list[Frame]:
+    """Reconstructions from many instruments, from clean tape to crowded, dusty or wet."""
+    rng = np.random.default_rng(seed)
+    grains, frames = _grains(data, rng), []
     for _ in trange(count, desc="tapes", mininterval=10):
         rig = any_rig(rng)
         side = int(900 / rig.optics.pixel_um) // 2 * 2
         sizes_um = (15, 100) if rng.random() < 0.15 else (16, rng.uniform(26, 64))
-        pollen = int(rng.integers(10, 30 if sizes_um[1] > 70 else 60))
-        dust = int(log_uniform(rng, 40, 450))
-        tape = simulated_tape(grains, rig, (side, side), pollen, rng, dust=dust, sizes_um=sizes_um)
-        frames.append(_reconstructed(tape, rig, rng))
+        tape = simulated_tape(
+            grains,
+            rig,
+            (side, side),
+            int(rng.integers(10, 30 if sizes_um[1] > 70 else 60)),
+            rng,
+            dust=int(log_uniform(rng, 40, 450 if rig.dust_power < 1.5 else 1500)),
+            droplets=int(rng.integers(10, 45) * (rng.random() < 0.5)),
+            sizes_um=sizes_um,
+        )
+        frame = _reconstructed(tape, rig, rng)
+        frames.append(replace(frame, classes=np.full(len(frame.boxes), POLLEN)))
     return frames
 
 
-def train_hologram_detector(data: Path, work: Path, optical: Path, steps: int, seed: int) -> Path:
-    """The shipped recipe, which starts from the optical detector's `.pt`."""
-    frames = training_tapes(data, max(steps // 4, 2), seed)
-
-    def scene(rng: Rng) -> tuple[Picture, Floats]:
-        frame = frames[rng.integers(len(frames))]
-        picture, boxes = window_of(frame, log_uniform(rng, 0.88, 1.14), detector.SIDE, rng)
-        return flipped(*framed(varied(picture, rng), boxes, rng), rng)
-
-    model = yolo_of(read_checkpoint(optical))
-    return detector.train_detector(model, scene, steps=steps, rate=3e-3, seed=seed, work=work)
+def hologram_scene(tapes: list[Frame], side: int, rng: Rng) -> Frame:
+    """One training picture for the detector."""
+    view = window_of(tapes[rng.integers(len(tapes))], log_uniform(rng, 0.88, 1.14), side, rng)
+    return flipped(framed(replace(view, picture=varied(view.picture, rng)), rng), rng)
 
 
 def _shows_detail(rig: Rig) -> bool:
@@ -114,18 +123,18 @@ def _view(crops: list[Picture], side: int, rng: Rng) -> Picture:
     return turned(square_for("hologram", crop, side), int(rng.integers(8)))
 
 
-def train_hologram_backbone(data: Path, work: Path, optical: Path, steps: int, seed: int) -> Path:
-    """The shipped recipe, which starts from the optical backbone's `.pt`."""
+def train_hologram_backbone(data: Path, work: Path, start: Any, steps: int, seed: int) -> Path:
+    """From the checkpoint `start`, of an optical backbone or of one for holograms."""
     named = labelled_crops(data / "pollen73s", TRAINING_FOLDS)
     grains = [(sprite, taxon) for path, taxon in named if (sprite := cut_out(read_picture(path)))]
     crops = _reconstructed_crops(
         [sprite for sprite, _ in grains], max(steps // 3, 2), np.random.default_rng(seed)
     )
-    examples, taxa = zip(
+    items, taxa = zip(
         *((some, taxon) for some, (_, taxon) in zip(crops, grains, strict=True) if some),
         strict=True,
     )
-    embedding = Embedding.of(read_checkpoint(optical) | {"side": BACKBONE_SIDE})
+    model = Classifier(Embedding.of(start | {"side": BACKBONE_SIDE}), sorted(set(taxa)), start)
     stages = usual_stages(_view, steps, 1.5e-3, batch=64)
-    train_backbone(embedding, examples, taxa, stages, seed=seed, work=work)
-    return embedding.save(work / "backbone.pt")
+    train_classifier(model, Examples(items, taxa), stages, seed=seed, work=work)
+    return model.save(work / "trained.pt")

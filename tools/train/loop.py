@@ -15,13 +15,24 @@ from tqdm import tqdm
 from edgepollen.atomic import replacing
 from edgepollen.records import Picture
 
-from .distributed import DEVICE, RANK, on_rank_zero, share_gradients, take_first_weights
+from .distributed import DEVICE, RANK, on_rank_zero, replicated
 
 _WARM_UP = 0.03  # of the steps
 SAVE_EVERY = 100  # steps
 
 LossFn = Callable[[int, np.random.Generator], torch.Tensor]  # step, randomness -> loss
 Watch = Callable[[int, dict[str, Any]], bool]  # steps done, mean weights -> whether to stop
+
+
+class _Loss(nn.Module):
+    """DistributedDataParallel shares only the gradients of what its own call computes."""
+
+    def __init__(self, model: nn.Module, loss_fn: LossFn) -> None:
+        super().__init__()
+        self.model, self.loss_fn = model, loss_fn
+
+    def forward(self, step: int, rng: np.random.Generator) -> torch.Tensor:
+        return self.loss_fn(step, rng)
 
 
 def as_batch(pictures: list[Picture]) -> torch.Tensor:
@@ -53,7 +64,7 @@ def fit(
     """
     torch.set_flush_denormal(True)
     model.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    take_first_weights(model)
+    loss_of = replicated(_Loss(model, loss_fn))
     learned = [p for p in model.parameters() if p.requires_grad]
     groups = [
         {"params": [p for p in learned if p.ndim > 1], "weight_decay": 0.05},
@@ -84,10 +95,9 @@ def fit(
             group["lr"] = rate * min(share / _WARM_UP, 0.505 + 0.495 * math.cos(math.pi * share))
         rng = np.random.default_rng([seed, step, RANK])
         torch.manual_seed(int(rng.integers(2**62)))
-        loss = loss_fn(step, rng)
+        loss = loss_of(step, rng)
         optimiser.zero_grad()
         loss.backward()
-        share_gradients(learned)
         nn.utils.clip_grad_norm_(learned, 10.0)
         optimiser.step()
         average = get_ema_multi_avg_fn(min(0.995, step / (step + 10)))

@@ -1,7 +1,10 @@
 """From shared data to each shipped file: train, quantize, describe."""
 
-from dataclasses import replace
+import functools
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -24,11 +27,14 @@ from edgepollen.vision.network import Description, Network
 from ..convert.checkpoints import read_checkpoint, yolo_of
 from ..convert.conversion import Conversion, convert_backbone, convert_classifier, convert_detector
 from ..data.augmentation import relit
-from ..data.composites import optical_scene, training_stock
+from ..data.composites import optical_scene
 from ..data.cutouts import cut_out, regrounded
-from ..data.sets import TRAINING_FOLDS, TUNING_FOLDS, Frame, labelled_crops
-from . import holograms, verifier
-from .backbone import GLANCE_PX, Embedding
+from ..data.sets import TRAINING_FOLDS, TUNING_FOLDS, labelled_crops
+from ..data.stock import training_stock
+from . import detector, holograms, verifier
+from .backbone import GLANCE_PX, train_optical_backbone, typical_crops
+from .classifier import Embedding
+from .detector import narrow_yolo, train_detector
 from .distributed import on_rank_zero
 
 # Chosen on the tuning frames, and on simulated tapes of the tuning grains.
@@ -65,6 +71,18 @@ _GRASSES = ("poaceae_sp", "zea_mays")
 _WIND_POLLINATED_TREES = ("cecropia_pachystachya", "trema_micrantha")
 
 
+@dataclass(frozen=True)
+class Run:
+    """One training. It resumes from its checkpoints in `work`, and leaves `trained.pt` there."""
+
+    data: Path
+    work: Path
+    steps: int
+    seed: int = 0
+    start: Any = None  # a checkpoint to train further
+    left_out: Collection[str] = ()  # data sets, or taxa of a backbone, that it must not see
+
+
 def _drawn_grains(mode: Mode) -> Picture:
     """For the self-test; drawn, so that no public picture lies in a shipped file."""
     optics = Optics(450, holograms.UM_PER_PX) if mode == "hologram" else None
@@ -75,60 +93,70 @@ def _drawn_grains(mode: Mode) -> Picture:
     )
 
 
-def ship_detector(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int) -> Conversion:
+def make_detector(mode: Mode, run: Run, out: Path, width: float) -> Conversion:
     """Calibrated on fresh scenes of the kind that it was trained on."""
+    torch.manual_seed(run.seed)
+    yolo = yolo_of(run.start) if run.start else narrow_yolo(width)
+    rng = np.random.default_rng(run.seed + 1)
     if mode == "hologram":
-        frames = holograms.training_tapes(data, 40, seed + 1)
+        tapes = holograms.training_tapes(run.data, max(run.steps // 4, 2), run.seed)
+        scene = functools.partial(holograms.hologram_scene, tapes, detector.SIDE)
+        fresh = holograms.training_tapes(run.data, 40, run.seed + 1)
     else:
-        stock, rng = training_stock(data, seed), np.random.default_rng(seed + 1)
-        scenes = [optical_scene(stock, 320, rng) for _ in range(160)]
-        frames = [
-            Frame(np.ascontiguousarray(p), b.astype(np.float32), np.zeros(len(b)))
-            for p, b in scenes
-        ]
-    yolo, verifier_file = yolo_of(read_checkpoint(checkpoint)), f"verifier-{mode}.tflite"
-    return convert_detector(yolo, frames, DETECTORS[mode], out, _drawn_grains(mode), verifier_file)
+        stock = training_stock(run.data, run.seed, run.left_out)
+        scene = functools.partial(optical_scene, stock, detector.SIDE)
+        fresh = [optical_scene(stock, 320, rng) for _ in range(160)]
+    rate = 2.5e-3 if run.start else 4e-3
+    train_detector(yolo, scene, steps=run.steps, rate=rate, seed=run.seed, work=run.work)
+    about, known, verifier_file = DETECTORS[mode], _drawn_grains(mode), f"verifier-{mode}.tflite"
+    return on_rank_zero(convert_detector, yolo, fresh, about, out, known, verifier_file)
 
 
-def make_verifier(
-    mode: Mode, data: Path, work: Path, out: Path, steps: int, seed: int
-) -> Conversion:
+def make_verifier(mode: Mode, run: Run, out: Path) -> Conversion:
     """Trained on the proposals of the detector that lies beside `out`."""
     network = Network(out.with_name(f"detector-{mode}.tflite"), "detector")
-    network.about = msgspec.structs.replace(network.about, verifier="")
+    if not out.exists():
+        network.about = msgspec.structs.replace(network.about, verifier="")
+    proposer, rng = Detector(network), np.random.default_rng(run.seed + 2)
     if mode == "hologram":
-        tapes = holograms.training_tapes(data, max(steps // 5, 2), seed + 2)
-        examples = verifier.cases(
-            ((tape.picture, tape.boxes, 1.0) for tape in tapes), Detector(network)
-        )
+        tapes = holograms.training_tapes(run.data, max(run.steps // 3, 2), run.seed + 2)
+        cases = verifier.cases(((tape, 1.0) for tape in tapes), proposer)
     else:
-        scenes = verifier.optical_scenes(
-            training_stock(data, seed), steps * 9 // 5, np.random.default_rng(seed + 2)
-        )
-        examples = verifier.cases(scenes, Detector(network))
-    vary = holograms.varied if mode == "hologram" else relit
-    trained = verifier.train_verifier(examples, vary, steps=steps, seed=seed, work=work)
-    return on_rank_zero(
-        convert_classifier,
-        trained,
-        examples,
-        Description(1, "classifier", mode, verifier.CLASSES),
-        verifier.SIDE,
-        out,
+        stock = training_stock(run.data, run.seed, run.left_out)
+        cases = verifier.cases(verifier.optical_scenes(stock, run.steps * 4, rng), proposer)
+        cases += verifier.cases_in_place(stock, rng)
+    trained = verifier.train_verifier(
+        cases,
+        holograms.varied if mode == "hologram" else relit,
+        start=run.start,
+        last=proposer.verifier,
+        steps=run.steps,
+        seed=run.seed,
+        work=run.work,
     )
+    trained.save(run.work / "trained.pt")
+    about = Description(1, "classifier", mode, verifier.CLASSES)
+    return on_rank_zero(convert_classifier, trained, cases, about, verifier.SIDE, out)
 
 
-def ship_backbone(mode: Mode, checkpoint: Path, data: Path, out: Path, seed: int) -> Conversion:
-    """Calibrated on training crops, a third of them in grey."""
-    embedding = Embedding.of(torch.load(checkpoint))
+def make_backbone(mode: Mode, run: Run, out: Path, architecture: str) -> Conversion:
+    """One for holograms needs a start: an optical backbone will do."""
     if mode == "hologram":
-        tapes = holograms.training_tapes(data, 30, seed + 1)
+        done = holograms.train_hologram_backbone(run.data, run.work, run.start, run.steps, run.seed)
+    else:
+        done = train_optical_backbone(**vars(run), architecture=architecture)
+    return on_rank_zero(ship_backbone, mode, done, run, out)
+
+
+def ship_backbone(mode: Mode, checkpoint: Path, run: Run, out: Path) -> Conversion:
+    """Calibrated on training crops of every instrument, a quarter of them in grey."""
+    embedding = Embedding.of(read_checkpoint(checkpoint))
+    if mode == "hologram":
+        tapes = holograms.training_tapes(run.data, 30, run.seed + 1)
         crops = [cut(frame.picture, box) for frame in tapes for box in frame.boxes]
     else:
-        crops = [
-            read_picture(path) for path, _ in labelled_crops(data / "pollen73s", TRAINING_FOLDS)
-        ]
-        crops = [crop if i % 3 else in_grey(crop) for i, crop in enumerate(crops)]
+        crops = typical_crops(run.data, run.left_out, np.random.default_rng(run.seed))
+        crops = [crop if i % 7 > 1 else in_grey(crop) for i, crop in enumerate(crops)]
     about = Description(1, "backbone", mode, glance_px=GLANCE_PX if mode == "optical" else 0)
     return convert_backbone(embedding, crops, about, embedding.side, out)
 

@@ -2,82 +2,118 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from torch import nn
 from tqdm import trange
 
-from edgepollen.pictures.pixels import resized
+from edgepollen.pictures.pixels import in_colour, in_grey, resized
 from edgepollen.records import Floats, Picture
 from edgepollen.simulation.particles import Rng
 from edgepollen.vision.boxes import overlaps
 from edgepollen.vision.crops import in_context, turned
-from edgepollen.vision.detector import MIN_PROPOSAL_SCORE, Detector
+from edgepollen.vision.detector import Detector
+from edgepollen.vision.network import Network
+from edgepollen.vision.vectors import softmax
 
-from ..data.augmentation import log_uniform
-from ..data.composites import Stock, optical_scene
-from .backbone import Embedding, train_backbone, usual_stages
+from ..data.augmentation import log_uniform, photographed
+from ..data.composites import optical_scene
+from ..data.sets import Frame
+from ..data.stock import Stock
+from .classifier import Classifier, Embedding, Examples, train_classifier, usual_stages
 
 ARCHITECTURE = "mobilenetv4_conv_small.e2400_r224_in1k"
 SIDE = 64
-CLASSES = ("other", "pollen")
+CLASSES = ("other", "pollen", "spore")
+_HARD_CASE = 5  # how much more often a case is shown that the last verifier had wrong
 
-Scene = tuple[
-    Picture, Floats, float
-]  # with its true boxes, and the zoom at which the detector sees it
+Case = tuple[Picture, str]
 
 
-def optical_scenes(stock: Stock, count: int, rng: Rng) -> Iterator[Scene]:
-    """Finer than the detector sees them, as a microscope's frames are."""
+def optical_scenes(stock: Stock, count: int, rng: Rng) -> Iterator[tuple[Frame, float]]:
+    """Finer than the detector sees them, as a microscope's frames are; each with that zoom."""
     for _ in trange(count, desc="scenes", mininterval=10):
-        grain_px = log_uniform(rng, 20, 72)
-        picture, boxes = optical_scene(stock, int(grain_px * 5), rng, grain_px)
-        yield (
-            np.ascontiguousarray(picture),
-            boxes.astype(np.float32),
-            min(log_uniform(rng, 17, 45) / grain_px, 1),
-        )
+        grain_px = log_uniform(rng, 22, 72)
+        zoom = min(log_uniform(rng, 17, 45) / grain_px, 1)
+        yield optical_scene(stock, int(grain_px * 4.6), rng, grain_px), zoom
 
 
-def cases(scenes: Iterable[Scene], detector: Detector) -> list[tuple[Picture, str]]:
-    """Each proposal with the truth about it, and the grains that the detector missed."""
+def _clump_boxes(truth: Floats) -> Floats:
+    """Around a few of the grains that touch others."""
+    i, j, _, _ = overlaps(truth, truth)
+    groups = [truth[j[i == row]] for row in np.unique(i[i != j])[::6]]
+    return np.reshape([(*g[:, :2].min(0), *g[:, 2:].max(0)) for g in groups], (-1, 4))
+
+
+def cases(scenes: Iterable[tuple[Frame, float]], detector: Detector) -> list[Case]:
+    """Each proposal with the truth about it, the things that the detector missed, and clumps."""
     found = []
-    for picture, truth, zoom in scenes:
-        size = np.array(picture.shape[1::-1])
+    for frame, zoom in scenes:
+        size, truth = np.array(frame.picture.shape[1::-1]), frame.boxes
         shown = np.round(size * zoom).astype(int)
-        boxes = detector.proposals(
-            resized(picture, *shown.tolist()), MIN_PROPOSAL_SCORE / 2
-        ).boxes * np.tile(size / shown, 2)
+        boxes = detector.proposals(resized(frame.picture, *shown.tolist()), 0.02).boxes
+        boxes = np.r_[boxes * np.tile(size / shown, 2), _clump_boxes(truth)]
         i, j, _, iou = overlaps(boxes, truth)
-        best = np.zeros(len(boxes))
+        best, kinds = np.zeros(len(boxes)), np.zeros(len(boxes), int)
         np.maximum.at(best, i, iou)
+        kinds[i[iou >= 0.5]] = frame.classes[j[iou >= 0.5]] + 1
         centres = (truth[:, :2] + truth[:, 2:]) / 2
-        missed = ((centres > 0) & (centres < size)).all(1) & ~np.isin(
-            np.arange(len(truth)), j[iou >= 0.5]
-        )
-        found += [(in_context(picture, box, SIDE).copy(), "other") for box in boxes[best < 0.4]]
-        found += [
-            (in_context(picture, box, SIDE).copy(), "pollen")
-            for box in (*boxes[best >= 0.5], *truth[missed])
-        ]
+        missed = ((centres > 0) & (centres < size)).all(1)
+        missed[j[iou >= 0.5]] = False
+        clear = (best < 0.4) | (best >= 0.5)
+        for box, kind in zip(
+            np.r_[boxes[clear], truth[missed]],
+            np.r_[kinds[clear], frame.classes[missed] + 1].astype(int),
+            strict=True,
+        ):
+            found.append((in_context(frame.picture, box, SIDE).copy(), CLASSES[kind]))
     return found
 
 
+def cases_in_place(stock: Stock, rng: Rng) -> list[Case]:
+    """Grains and debris among their real neighbours; the debris, which is rarer, more often."""
+    found = []
+    for crop, box, is_grain in stock.in_place:
+        for _ in range(1 if is_grain else 5):
+            seen = photographed(crop, rng, most_blur=1.0, restain=0.3)
+            seen = in_colour(in_grey(seen)) if rng.random() < 0.12 else seen
+            square = in_context(seen, box + rng.normal(0, 1.5, 4), SIDE)
+            found.append((square.copy(), CLASSES[is_grain]))
+    return found
+
+
+def _chances(examples: list[Case], last: Network) -> Floats:
+    right = softmax(last.rows(square for square, _ in examples))
+    column = {name: last.about.names.index(name) for name in last.about.names}
+    own = right[np.arange(len(right)), [column.get(name, 0) for _, name in examples]]
+    chances = 1 + _HARD_CASE * (1 - own.astype(float))
+    return chances / chances.sum()
+
+
 def train_verifier(
-    examples: list[tuple[Picture, str]],
+    examples: list[Case],
     vary: Callable[[Picture, Rng], Picture],
     *,
+    start: Any,
+    last: Network | None,
     steps: int,
     seed: int,
     work: Path,
-) -> nn.Module:
-    """A classifier of RGB from 0 to 1 into `CLASSES`."""
+) -> Classifier:
+    """From the checkpoint `start`, or with None from ImageNet's weights.
 
-    def view(square: Picture, _side: int, rng: Rng) -> Picture:
+    Most cases are easy. `last`, an earlier verifier, shows which are not.
+    """
+
+    def augmented(square: Picture, _side: int, rng: Rng) -> Picture:
         return vary(turned(square, int(rng.integers(8))), rng)
 
     squares, truth = zip(*examples, strict=True)
-    embedding = Embedding(ARCHITECTURE, SIDE, pretrained=True)
-    return train_backbone(
-        embedding, squares, truth, usual_stages(view, steps, 6e-4), seed=seed, work=work
+    embedding = Embedding.of(start) if start else Embedding(ARCHITECTURE, SIDE, pretrained=True)
+    return train_classifier(
+        Classifier(embedding, CLASSES, start),
+        Examples(squares, truth, _chances(examples, last) if last else None),
+        usual_stages(augmented, steps, 7e-4, batch=64),
+        seed=seed,
+        work=work,
     )
