@@ -41,6 +41,7 @@ StationName = Annotated[str, Meta(pattern=rf"^{_IN_TOPIC}+$(?!\n)", max_length=1
 Moment = Annotated[datetime, Meta(tz=True)]
 Whole = Annotated[int, Meta(ge=0, lt=2**53)]
 Amount = Annotated[float, Meta(ge=0)]
+Factor = Annotated[float, Meta(ge=0.01, le=100)]
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Grains:
     taxa: NDArray[Any] | None = None  # str; `unknown` where no taxon fits
     best: NDArray[Any] | None = None  # str; the likeliest taxon, even of an unknown grain
     confidence: Floats | None = None  # the chance that `best` is right
+    rival: NDArray[Any] | None = None  # str; the likeliest taxon besides `best`
+    evidence: NDArray[Any] | None = None  # of bytes; the odds of each taxon, by the grain alone
     diameter_um: Floats | None = None  # the mean of the box's two sides
     rejected: NDArray[Any] | None = None  # str; why this is not counted as pollen, or ""
     plane: NDArray[Any] | None = None  # int; in a focus stack, where the grain is sharpest
@@ -173,12 +176,13 @@ class Filter(Struct, frozen=True):
 
 
 class Count(Struct, frozen=True, omit_defaults=True):
-    """Grains, and what they come to. `ci95` is the Poisson interval of `per_m3`."""
+    """Grains, and what they come to. `ci95` covers the errors of counting and of naming."""
 
     count: Whole
     per_m3: Amount | None
     ci95: tuple[Amount, Amount] | None
     per_cm2_day: Amount | None = None  # deposition, from a station with no pump
+    factor: Factor = 1.0  # by which the amounts are multiplied to agree with a trap; not `count`
 
 
 class Measurement(Struct, frozen=True, kw_only=True):
@@ -203,6 +207,8 @@ class Measurement(Struct, frozen=True, kw_only=True):
     area_cm2: Amount | None = None  # of the tape in view
     clock: Literal["sure", "unsure"] = "sure"
     simulated: bool = False
+    factors: dict[str, Factor] = {}  # in force, by taxon; that of "total" is for all the others
+    doubt: dict[str, Amount] = {}  # by taxon, the variance of its count that comes from naming
 
 
 class Health(Struct, frozen=True):

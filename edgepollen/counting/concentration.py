@@ -3,12 +3,14 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
 
 from edgepollen.records import UNKNOWN, Count, Measurement
+
+_SHARED_ERROR = 0.5  # of the doubt: a pack errs alike on many grains, which does not average out
 
 
 def _poisson_at_most(count: int, mean: float) -> float:
@@ -39,14 +41,30 @@ def rounded(value: float) -> float:
     return round(value, 1) if value >= 1 else float(f"{value:.2g}")
 
 
-def concentration(count: int, air_m3: float | None, share_in_view: float | None) -> Count:
-    """count ÷ (air × share), if both are known."""
+def count_interval(count: int, doubt: float = 0) -> tuple[float, float]:
+    """Poisson's, widened by the errors of naming. The `doubt` of several cycles adds up."""
+    low, high = poisson_interval(count)
+    if not doubt:
+        return low, high
+    naming = 1.96 * math.sqrt(doubt + (_SHARED_ERROR * doubt) ** 2)
+    return max(count - math.hypot(count - low, naming), 0), count + math.hypot(high - count, naming)
+
+
+def concentration(
+    count: int,
+    air_m3: float | None,
+    share_in_view: float | None,
+    factor: float = 1.0,
+    doubt: float = 0,
+) -> Count:
+    """factor × count ÷ (air × share), if both are known."""
     if not air_m3 or not share_in_view:
-        return Count(count, None, None)
+        return Count(count, None, None, factor=factor)
     per_m3, low, high = (
-        rounded(n / (air_m3 * share_in_view)) for n in (count, *poisson_interval(count))
+        rounded(factor * n / (air_m3 * share_in_view))
+        for n in (count, *count_interval(count, doubt))
     )
-    return Count(count, per_m3, (low, high))
+    return Count(count, per_m3, (low, high), factor=factor)
 
 
 def share_of_deposit(jet_mm: float, width_mm: float, height_mm: float) -> float:
@@ -57,23 +75,47 @@ def share_of_deposit(jet_mm: float, width_mm: float, height_mm: float) -> float:
     return round(float(np.minimum(chord, height_mm / 2)[x <= width_mm / 2].sum() / chord.sum()), 4)
 
 
-def with_counts(measurement: Measurement, grains: Iterable[tuple[str | None, str]]) -> Measurement:
+def _counted(m: Measurement, number: int, factor: float, doubt: float) -> Count:
+    days = (m.end - m.start).total_seconds() / 86400
+    if m.air_m3 is None and m.area_cm2 and days:
+        return Count(number, None, None, rounded(factor * number / m.area_cm2 / days), factor)
+    return concentration(number, m.air_m3, m.share_in_view, factor, doubt)
+
+
+def _with_amounts(m: Measurement, total: int, taxa: Mapping[str, int]) -> Measurement:
+    general = m.factors.get("total", 1.0)
+    counts = {
+        taxon: _counted(m, number, m.factors.get(taxon, general), m.doubt.get(taxon, 0))
+        for taxon, number in taxa.items()
+    }
+    of_total = general
+    if counts and total:
+        of_total = round(sum(c.count * c.factor for c in counts.values()) / total, 4)
+    return msgspec.structs.replace(m, total=_counted(m, total, of_total, 0), taxa=counts)
+
+
+def with_counts(
+    measurement: Measurement,
+    grains: Iterable[tuple[str | None, str]],
+    doubt: Mapping[str, float] | None = None,
+) -> Measurement:
     """With the totals of these grains: each a taxon, and a reason for rejection if any."""
     grains = list(grains)
     taxa = Counter(taxon for taxon, rejected in grains if not rejected)
-    days = (measurement.end - measurement.start).total_seconds() / 86400
-
-    def count(number: int) -> Count:
-        if measurement.air_m3 is None and measurement.area_cm2 and days:
-            return Count(number, None, None, rounded(number / measurement.area_cm2 / days))
-        return concentration(number, measurement.air_m3, measurement.share_in_view)
-
-    total = count(taxa.total())
+    total = taxa.total()
     if (unnamed := taxa.pop(None, 0)) and taxa:
         taxa[UNKNOWN] += unnamed
-    return msgspec.structs.replace(
+    measurement = msgspec.structs.replace(
         measurement,
-        total=total,
-        taxa={str(taxon): count(number) for taxon, number in taxa.most_common()},
         rejected=dict(Counter(rejected for _, rejected in grains if rejected)),
+        doubt=dict(doubt or {}),
     )
+    return _with_amounts(measurement, total, {str(t): number for t, number in taxa.most_common()})
+
+
+def with_factors(measurement: Measurement, factors: Mapping[str, float]) -> Measurement:
+    """The same counts, with the amounts that these factors give."""
+    m = msgspec.structs.replace(measurement, factors=dict(factors))
+    if not m.total:
+        return m
+    return _with_amounts(m, m.total.count, {taxon: c.count for taxon, c in m.taxa.items()})

@@ -59,14 +59,15 @@ def _exposure(measurement: Measurement) -> tuple[Literal["per_m3", "per_cm2_day"
     return "per_m3", m.air_m3 * (m.share_in_view or 0)
 
 
-def _counts(m: Measurement, by_hand: Sequence[str]) -> dict[str | None, int]:
-    """Of each taxon that the cycle measured, zeros too. None is the total."""
+def _counts(m: Measurement, by_hand: Sequence[str]) -> dict[str | None, float]:
+    """Of each taxon that the cycle measured, zeros too, times its factor. None is the total."""
     assert m.total
-    counts: dict[str | None, int] = dict.fromkeys((*m.named, *by_hand), 0)
+    total = m.total.count * m.total.factor
+    counts: dict[str | None, float] = dict.fromkeys((*m.named, *by_hand), 0)
     if counts:
-        counts[UNKNOWN] = 0 if m.taxa else m.total.count  # with no pack, none is named
-    counts.update((taxon, c.count) for taxon, c in m.taxa.items())
-    counts[None] = m.total.count
+        counts[UNKNOWN] = 0 if m.taxa else total  # with no pack, none is named
+    counts.update((taxon, c.count * c.factor) for taxon, c in m.taxa.items())
+    counts[None] = total
     return counts
 
 

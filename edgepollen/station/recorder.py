@@ -164,7 +164,8 @@ class Recorder:
                 content = content if room else content.without_pictures()
                 frame = store.frames.put(entry.frame, content, measurement.model)
                 if outcome.quality == "ok":
-                    measurement = with_counts(measurement, store.grains.tally(frame))
+                    tally, doubt = store.grains.tally(frame), store.grains.doubt(frame)
+                    measurement = with_counts(store.factors.applied_to(measurement), tally, doubt)
                 elif outcome.reference:
                     examples = [g.grain for g in store.grains.of_frame(frame) if not g.rejected]
                     store.corrections.label(examples, outcome.reference)

@@ -49,7 +49,7 @@ class Corrections:
         ):
             old = self._measurements.get(id)
             if old and old.total:  # a gap or a reference sample stays one
-                new = with_counts(old, self._grains.tally(frame))
+                new = with_counts(old, self._grains.tally(frame), self._grains.doubt(frame))
                 if new != old:
                     revised.append(self._measurements.revise(new))
         return revised

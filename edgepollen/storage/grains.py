@@ -70,6 +70,8 @@ def columns_of(grains: Grains, model: str) -> dict[str, list[Any]]:
         "taxon": grains.taxa,
         "best": grains.best,
         "confidence": grains.confidence,
+        "rival": grains.rival,
+        "evidence": grains.evidence,
     }
     absent = [None] * len(grains)
     columns = dict(zip(("x0", "y0", "x1", "y1"), grains.boxes.T.tolist(), strict=True))
@@ -146,6 +148,19 @@ class GrainStore:
             "SELECT name, left_out FROM current_grains WHERE frame = ? ORDER BY grain", frame
         )
         return [(name, left_out) for name, left_out in rows]
+
+    def doubt(self, frame: int) -> dict[str, float]:
+        """By taxon, the variance of its count from the grains that a pack may have misnamed."""
+        rows = self._database.rows(
+            """WITH named AS (SELECT taxon, rival, confidence * (1 - confidence) AS doubt
+                FROM grains WHERE frame = ? AND label IS NULL AND rejected = '')
+            SELECT taxon, round(sum(doubt), 2) AS summed
+            FROM (SELECT taxon, doubt FROM named UNION ALL SELECT rival, doubt FROM named)
+            WHERE taxon IN (SELECT name FROM taxa WHERE pollen)
+            GROUP BY taxon HAVING summed > 0""",
+            frame,
+        )
+        return {row[0]: row[1] for row in rows}
 
     def crop(self, grain: int) -> bytes | None:
         """As a JPEG. A grain that someone has named keeps its picture for good."""

@@ -64,6 +64,8 @@ CREATE INDEX by_sample ON frames (sample, position) WHERE sample IS NOT NULL;
 ALTER TABLE grains ADD COLUMN found_by TEXT;
 ALTER TABLE grains ADD COLUMN named_by TEXT;
 ALTER TABLE grains ADD COLUMN best TEXT;
+ALTER TABLE grains ADD COLUMN rival TEXT;
+ALTER TABLE grains ADD COLUMN evidence BLOB;
 ALTER TABLE grains ADD COLUMN plane INTEGER;
 ALTER TABLE grains ADD COLUMN shape TEXT;
 CREATE INDEX by_taxon ON grains (taxon) WHERE taxon IS NOT NULL;

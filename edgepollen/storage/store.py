@@ -6,6 +6,7 @@ from typing import Self
 
 from .corrections import Corrections
 from .database import Database
+from .factors import FactorStore
 from .frames import FrameStore
 from .grains import GrainStore
 from .journal import Journal
@@ -31,6 +32,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         self.frames = FrameStore(self.database)
         self.grains = GrainStore(self.database)
         self.taxa = TaxonStore(self.database)
+        self.factors = FactorStore(self.database)
         self.corrections = Corrections(self.database)
         with contextlib.ExitStack() as unless_done:
             unless_done.callback(self.close)
