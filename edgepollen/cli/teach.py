@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from edgepollen.taxa.teaching import Report
+from edgepollen.taxa.teaching import FEWEST_EXAMPLES, Report
 from edgepollen.terminal import options as shared
 from edgepollen.terminal.output import Failures, emit, json_option, say, table
 from edgepollen.workflows.teaching import teach_folders
@@ -13,7 +13,10 @@ from edgepollen.workflows.teaching import teach_folders
 
 def _print(report: Report, out: Path) -> None:
     table(("taxon", "examples"), report.examples.items(), disable_numparse=True)
-    say(f"\nCross-validated accuracy: {report.accuracy:.1%}")
+    if report.accuracy is None:
+        say("\nWith one taxon there is no accuracy to measure.")
+    else:
+        say(f"\nCross-validated accuracy: {report.accuracy:.1%}")
     for true, taken, count in report.confused[:15]:
         say(f"  {true} was taken for {taken}: {count}")
     if report.suspects:
@@ -28,7 +31,12 @@ def _print(report: Report, out: Path) -> None:
     "folder", type=click.Path(path_type=Path, exists=True, file_okay=False), required=False
 )
 @click.option("--out", metavar="PACK", type=shared.FILE, required=True, help="The pack's file.")
-@click.option("--extend", metavar="PACK", help="Start from the examples of this pack.")
+@click.option(
+    "--extend",
+    metavar="PACK",
+    multiple=True,
+    help="Start from the examples of this pack. Give it twice to merge two.",
+)
 @click.option(
     "--samples/--crops",
     default=None,
@@ -51,7 +59,7 @@ def _print(report: Report, out: Path) -> None:
 def teach(
     folder: Path | None,
     out: Path,
-    extend: str | None,
+    extend: tuple[str, ...],
     samples: bool | None,
     overwrite: bool,
     **options: Any,
@@ -72,4 +80,6 @@ def teach(
         emit({"pack": out} | vars(report))
     else:
         _print(report, out)
+    for name, count in report.too_few.items():
+        say(f"Left out: {name} has {count} examples, and needs {FEWEST_EXAMPLES}.", aside=True)
     failures.exit()

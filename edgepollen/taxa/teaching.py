@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -39,9 +39,10 @@ class Report:
     """From cross-validation: each example is judged by a head that was fitted without it."""
 
     examples: dict[str, int]
-    accuracy: float
+    accuracy: float | None  # None for one taxon, which cannot be taken for another
     confused: list[tuple[str, str, int]]  # true taxon, taken for, how often
     suspects: list[Suspect]
+    too_few: dict[str, int] = field(default_factory=dict)  # taxa left out, with their examples
 
 
 def example_of(crop: Picture, taxon: str, source: str, diameter_um: float | None = None) -> Example:
@@ -63,7 +64,8 @@ def _embedded(examples: Sequence[Example], backbone: Backbone, views: int) -> Fl
     return once
 
 
-def _checked_names(examples: Sequence[Example]) -> list[str]:
+def _checked_names(examples: Sequence[Example]) -> tuple[list[str], dict[str, int]]:
+    """The taxa that can be taught, and those with too few examples."""
     counts = Counter(example.taxon for example in examples)
     if not counts or len(examples) > MOST_EXAMPLES or len(counts) > MOST_TAXA:
         raise SettingError(
@@ -74,21 +76,20 @@ def _checked_names(examples: Sequence[Example]) -> list[str]:
         raise SettingError(
             f"{reserved[0]!r} cannot name a taxon, since counts use that word; rename or remove it"
         )
-    if few := [
-        f"{name} has {count}" for name, count in sorted(counts.items()) if count < FEWEST_EXAMPLES
-    ]:
-        raise SettingError(
-            f"each taxon needs {FEWEST_EXAMPLES} different examples, but {', '.join(few)}"
-        )
-    return sorted(counts)
+    few = {name: count for name, count in sorted(counts.items()) if count < FEWEST_EXAMPLES}
+    if len(few) == len(counts):
+        have = ", ".join(f"{name} has {count}" for name, count in few.items())
+        raise SettingError(f"a taxon needs {FEWEST_EXAMPLES} different examples, but {have}")
+    return sorted(counts.keys() - few.keys()), few
 
 
 def teach(
     examples: Sequence[Example], described: Mapping[str, Taxon], backbone: Backbone
 ) -> tuple[Pack, Report]:
-    """A picture given twice counts once, under its last name."""
+    """A picture given twice counts once, under its last name. A taxon with too few is left out."""
     examples = list({example.jpeg: example for example in examples}.values())
-    names = _checked_names(examples)
+    names, too_few = _checked_names(examples)
+    examples = [example for example in examples if example.taxon not in too_few]
     taxa = np.searchsorted(names, [example.taxon for example in examples])
     sizes = np.array([example.diameter_um or np.nan for example in examples], np.float32)
     views = int(np.clip(round(_ROWS_WANTED / len(examples)), 1 + (len(examples) < _PLENTY), 8))
@@ -131,12 +132,13 @@ def teach(
     }
     report = Report(
         dict(sorted(Counter(example.taxon for example in examples).items())),
-        round(1 - len(wrong) / len(taxa), 4),
+        round(1 - len(wrong) / len(taxa), 4) if len(names) > 1 else None,
         [(*pair, count) for pair, count in confused.most_common()],
         [
             Suspect(examples[i].source, examples[i].taxon, like)
             for i, like in sorted(suspects.items())
         ],
+        too_few,
     )
     pack = Pack(
         backbone.mode,

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -111,10 +111,11 @@ def _described(folder: Path, taxa: dict[str, Taxon]) -> dict[str, Taxon]:
     return described
 
 
-def _check_nothing_lost(out: Path, taxa: dict[str, Taxon], examples: list[Example]) -> None:
+def _check_nothing_lost(out: Path, new: Pack) -> None:
     old = load_pack(out, examples=True)
-    lost = {taxon.name for taxon in old.taxa} - taxa.keys()
-    lost |= {e.taxon for e in set(old.examples) - set(examples) if e.source.startswith(REVIEWED)}
+    lost = {taxon.name for taxon in old.taxa} - {taxon.name for taxon in new.taxa}
+    gone = set(old.examples) - set(new.examples)
+    lost |= {example.taxon for example in gone if example.source.startswith(REVIEWED)}
     if lost:
         raise SettingError(
             f"{out} has examples of {', '.join(sorted(lost))} that would be lost; give --extend"
@@ -127,7 +128,7 @@ def teach_folders(
     out: Path | str,
     optics: OpticsSettings | None = None,
     *,
-    extend: Path | str | None = None,
+    extend: Path | str | Sequence[Path | str] = (),
     frames: bool | None = None,
     stack: bool = False,
     overwrite: bool = False,
@@ -139,7 +140,7 @@ def teach_folders(
         folder: Has a sub-folder of pictures for each taxon, and may have a taxa.toml.
         out: The pack's file.
         optics: The pictures' scale, or the holograms' geometry.
-        extend: A pack whose examples to start from. `folder` may then be None.
+        extend: A pack, or several, whose examples to start from. `folder` may then be None.
         frames: True if the pictures are whole frames of one plant each, False if they are single
             grains. With None, that is judged for each taxon.
         stack: Below a taxon's folder, the pictures of each folder are one focus stack.
@@ -148,16 +149,16 @@ def teach_folders(
     """
     optics = optics or OpticsSettings()
     observer = observer or Strict()
-    base = _base(extend, optics.mode) if extend else None
-    examples = list(base.examples) if base else []
+    packs = [extend] if isinstance(extend, Path | str) else extend
+    bases = [_base(pack, optics.mode) for pack in packs]
+    examples = [example for base in bases for example in base.examples]
     inside = sorted(Path(folder).iterdir()) if folder else []
     folders = [path for path in inside if path.is_dir() and not path.name.startswith((".", "__"))]
-    if not folders and not base:
+    if not folders and not bases:
         raise SettingError("give a FOLDER that has one sub-folder of pictures for each taxon")
     names = [same_name(_label(path, path.parent)) for path in folders]
     taxa = {name: plain_taxon(name) for name in names}
-    if base:
-        taxa |= {taxon.name: taxon for taxon in base.taxa}
+    taxa |= {taxon.name: taxon for base in bases for taxon in base.taxa}
     if folder:
         taxa |= _described(Path(folder), taxa)
         for stray in itertools.chain(*stacks_in(Path(folder))):
@@ -174,12 +175,13 @@ def teach_folders(
             found = _from_frames(files, taxon, path.parent, batch(), backbone)
         else:
             found = _from_crops(files, taxon, path.parent, single, observer)
-        if not found and not any(example.taxon == name for example in examples):
-            raise SettingError(f"{path}: no grains found here; add pictures or remove the folder")
         examples += found
 
-    if Path(out).exists() and not overwrite:
-        _check_nothing_lost(Path(out), taxa, examples)
+    if not examples:
+        raise SettingError(f"{folder}: no grains found in its sub-folders; add pictures")
     pack, report = teach(examples, taxa, backbone)
+    if Path(out).exists() and not overwrite:
+        _check_nothing_lost(Path(out), pack)
     save_pack(pack, Path(out))
-    return report
+    empty = {name: 0 for name in names if name not in report.examples}
+    return replace(report, too_few=empty | report.too_few)

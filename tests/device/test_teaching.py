@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scenes import run, tape_with
 
-from edgepollen import load_namer
+from edgepollen import load_namer, teach_folders
 from edgepollen.errors import ModelError
 from edgepollen.pictures.files import write_picture
 from edgepollen.simulation.tape import TapeInView
@@ -106,6 +106,17 @@ def test_a_pack_grows_and_is_not_overwritten_by_a_lesser_one(tmp_path, rng):
         ["birch"],
         {"dust": 2},
     )
+
+
+def test_packs_merge_and_a_taxon_with_too_few_examples_is_left_out_and_named(tmp_path, rng):
+    lessons(lessons(tmp_path / "a", rng, 5, birch="betula"), rng, 2, pine="pinus")
+    first = teach_folders(tmp_path / "a", tmp_path / "a.pack")
+    assert (first.examples, first.accuracy) == ({"birch": 5}, None)
+    assert first.too_few == {"pine": 2}
+    teach_folders(lessons(tmp_path / "b", rng, 5, grass="poaceae"), tmp_path / "b.pack")
+    both = "--extend", "a.pack", "--extend", "b.pack"
+    (merged,) = run("teach", *both, "--out", "c.pack", "--json", cwd=tmp_path).lines
+    assert merged["examples"] == {"birch": 5, "grass": 5}
 
 
 @pytest.mark.parametrize(
