@@ -1,8 +1,10 @@
 PYTHON ?= python3
 DEVICE := .venv
 FULL := .venv-dev
+HOME_ASSISTANT := .venv-home-assistant
 
-.PHONY: install demo test test-oldest test-services test-tools test-install test-hardware test-image hardware lint
+.PHONY: install demo test test-oldest test-services test-home-assistant test-tools test-install \
+	test-hardware test-image hardware home-assistant lint
 
 # Each environment is made on first use, and again when pyproject.toml changes.
 $(DEVICE)/ready: pyproject.toml
@@ -25,6 +27,15 @@ $(FULL)/ready: pyproject.toml
 	.venv-oldest/bin/pip install --quiet --constraint tests/oldest.txt --editable '.[test]'
 	touch $@
 
+# Home Assistant needs Python 3.13, which conda-forge has for every system.
+$(HOME_ASSISTANT)/ready: tests/home_assistant/requirements.txt
+	test -x $(HOME_ASSISTANT)/bin/pip || micromamba create --quiet --yes --override-channels \
+		--channel conda-forge --prefix $(CURDIR)/$(HOME_ASSISTANT) python=3.13 pip
+	$(HOME_ASSISTANT)/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+home-assistant: $(HOME_ASSISTANT)/ready
+
 install: $(DEVICE)/ready
 
 demo: $(DEVICE)/ready
@@ -38,6 +49,9 @@ test-oldest: .venv-oldest/ready
 
 test-services: $(FULL)/ready
 	$(FULL)/bin/pytest -n 2 tests/services
+
+test-home-assistant: $(FULL)/ready $(HOME_ASSISTANT)/ready
+	$(FULL)/bin/pytest tests/home_assistant
 
 test-tools: $(FULL)/ready
 	$(FULL)/bin/pytest -n 2 tests/tools
