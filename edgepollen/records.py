@@ -38,6 +38,7 @@ REFRACTIVE_INDEX = Range(1, 2.5)  # from air to diamond
 # One level of an MQTT topic.
 _IN_TOPIC = r"[^/+#\x00-\x1f\x7f-\x9f]"
 StationName = Annotated[str, Meta(pattern=rf"^{_IN_TOPIC}+$(?!\n)", max_length=100)]
+Identifier = Annotated[str, Meta(pattern=r"^[!-~]+$(?!\n)", max_length=100)]
 Moment = Annotated[datetime, Meta(tz=True)]
 Whole = Annotated[int, Meta(ge=0, lt=2**53)]
 Amount = Annotated[float, Meta(ge=0)]
@@ -189,10 +190,11 @@ class Measurement(Struct, frozen=True, kw_only=True):
     """One cycle of a station, as subscribers get it. A failed cycle has no `total`."""
 
     schema: Literal[1]
-    id: Annotated[str, Meta(pattern=r"^[!-~]+$(?!\n)", max_length=100)]
+    id: Identifier
     sequence: Whole
     revision: Whole
     station: StationName
+    station_id: Identifier | None = None  # of its state folder, whatever its name is
     start: Moment
     end: Moment
     quality: str  # "ok", or the cause of the failure
@@ -222,3 +224,4 @@ class Health(Struct, frozen=True):
     focus_mm: float | None = None
     backlog: int = 0  # measurements that the broker has not taken yet
     next_cycle: Moment | None = None
+    problems: tuple[str, ...] = ()  # what needs a person, in words

@@ -8,7 +8,8 @@ import click
 import msgspec
 
 from edgepollen.atomic import replacing
-from edgepollen.counting.means import Season, Span, seasons
+from edgepollen.counting.means import Span
+from edgepollen.counting.seasons import Season, seasons
 from edgepollen.errors import SettingError
 from edgepollen.reports.tables import write_means, write_rows
 from edgepollen.terminal.options import FILE, Number

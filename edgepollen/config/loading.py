@@ -97,6 +97,8 @@ def _conflicts(s: Settings) -> Iterator[str]:
         yield "power.empty_v must be less than power.low_v"
     if s.filter.min_um >= s.filter.max_um:
         yield "filter.min_um must be less than filter.max_um"
+    if (s.station.latitude is None) != (s.station.longitude is None):
+        yield "station.latitude and station.longitude need each other"
     if s.mqtt.password and not s.mqtt.username:
         yield "mqtt.password needs mqtt.username"
     if s.mqtt.key_file and not s.mqtt.cert_file:

@@ -44,14 +44,29 @@ class StationSettings(Struct, frozen=True):
         Annotated[str, _is("the time zone of daily means; unset, the computer's", "Europe/Berlin")]
         | None
     ) = None
-    levels: Annotated[str, _is("a level table: nab, meteoswiss, or a TOML file of your own")] = (
-        "nab"
-    )
+    levels: (
+        Annotated[
+            str,
+            _is("a level table: nab, meteoswiss, europe or a file; unset, the time zone's", "nab"),
+        ]
+        | None
+    ) = None
     min_coverage: Annotated[
         float, _is("the share of a day, 0 to 1, that a mean needs", gt=0, le=1)
     ] = 0.75
     pictures_mb: Annotated[float, _is("megabytes of pictures to keep, 0 or more", ge=0, le=1e7)] = (
         1000.0
+    )
+    place: (
+        Annotated[str, _is("where it stands, in a few words", "Town hall roof", max_length=100)]
+        | None
+    ) = None
+    height_m: (
+        Annotated[float, _is("the inlet's metres above the ground", 12, ge=0, le=1000)] | None
+    ) = None
+    latitude: Annotated[float, _is("degrees north, -90 to 90", 48.14, ge=-90, le=90)] | None = None
+    longitude: Annotated[float, _is("degrees east, -180 to 180", 11.58, ge=-180, le=180)] | None = (
+        None
     )
 
 
@@ -275,6 +290,17 @@ class MqttSettings(Struct, frozen=True):
     cert_file: Annotated[Path, _is("the station's own certificate", "station.crt")] | None = None
     key_file: Annotated[Path, _is("that certificate's key", "station.key")] | None = None
     home_assistant: Annotated[bool, _is("true to announce sensors to Home Assistant")] = True
+    hub_key: (
+        Annotated[
+            str,
+            _is(
+                "the key that `edgepollen fleet key` prints; unset, no command is obeyed",
+                "",
+                pattern=r"^[A-Za-z0-9+/]{43}=$(?!\n)",
+            ),
+        ]
+        | None
+    ) = None
 
 
 class WebSettings(Struct, frozen=True):

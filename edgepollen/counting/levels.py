@@ -1,17 +1,20 @@
 """Low, moderate, high or very high: tables differ by country, so they are data."""
 
 import bisect
+import functools
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from edgepollen.config import read_toml
+from edgepollen.config import StationSettings, read_toml
 from edgepollen.errors import SettingError
 from edgepollen.records import Amount, Taxon
 
-_NAMES = ("low", "moderate", "high", "very high")
+Level = Literal["none", "low", "moderate", "high", "very high"]
+LEVELS: tuple[Level, ...] = get_args(Level)
 _SHIPPED = Path(__file__).with_name("tables")
+_SWISS_ZONES = ("Europe/Zurich", "Europe/Vaduz")
 
 
 class Levels(msgspec.Struct, forbid_unknown_fields=True):
@@ -19,28 +22,54 @@ class Levels(msgspec.Struct, forbid_unknown_fields=True):
 
     taxa: dict[str, tuple[Amount, Amount, Amount]] = {}
     groups: dict[Literal["tree", "grass", "weed"], tuple[Amount, Amount, Amount]] = {}
+    title: Annotated[str, msgspec.Meta(max_length=255)] = ""
 
     def __post_init__(self) -> None:
         if any(sorted(row) != list(row) for row in (*self.taxa.values(), *self.groups.values())):
             raise ValueError("each row's three numbers must rise")
         self.taxa = {name.casefold(): row for name, row in self.taxa.items()}
 
-    def of(self, taxon: Taxon, per_m3: float | None) -> str | None:
+    def of(self, taxon: Taxon, per_m3: float | None) -> Level | None:
         """None where there is no daily mean, or no row for the taxon."""
         row = self.taxa.get(taxon.name.casefold()) or (taxon.group and self.groups.get(taxon.group))
         if per_m3 is None or not row:
             return None
-        return _NAMES[bisect.bisect_right(row, per_m3)] if per_m3 else "none"
+        return LEVELS[1 + bisect.bisect_right(row, per_m3)] if per_m3 else "none"
+
+
+def zone_name(timezone: str | None) -> str:
+    """With none, that of this computer."""
+    if timezone:
+        return timezone
+    import tzlocal
+
+    return tzlocal.get_localzone_name() or "UTC"
+
+
+def table_for(station: StationSettings) -> str:
+    """The one that the station file names, or else the one of its time zone's country."""
+    if station.levels:
+        return station.levels
+    zone = zone_name(station.timezone)
+    if zone in _SWISS_ZONES:
+        return "meteoswiss"
+    return "europe" if zone.startswith("Europe/") else "nab"
+
+
+@functools.cache
+def _shipped() -> dict[str, Levels]:
+    return {p.stem: msgspec.convert(read_toml(p), Levels) for p in _SHIPPED.glob("*.toml")}
 
 
 def load_levels(name: str) -> Levels:
     """A shipped table by its name, or a file."""
-    shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
-    if name not in shipped and not Path(name).exists():
+    if name in _shipped():
+        return _shipped()[name]
+    if not (path := Path(name)).exists():
         raise SettingError(
-            f"there is no level table {name}; give {', '.join(sorted(shipped))} or a file"
+            f"there is no level table {name}; give {', '.join(sorted(_shipped()))} or a file"
         )
     try:
-        return msgspec.convert(read_toml(shipped.get(name, Path(name))), Levels, strict=False)
+        return msgspec.convert({"title": path.name} | read_toml(path), Levels, strict=False)
     except msgspec.ValidationError as error:
         raise SettingError(f"{name}: {error}") from None

@@ -1,8 +1,8 @@
-"""Hourly and daily means, and each taxon's season. Too little coverage gives no mean."""
+"""Hourly and daily means. Too little coverage gives no mean."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Literal
 
@@ -148,45 +148,3 @@ def means(
         )
         start = end
     return found
-
-
-class Season(msgspec.Struct):
-    """From 2.5% to 97.5% of a year's sum of daily means."""
-
-    taxon: str
-    year: int
-    start: date
-    peak: date
-    end: date
-    peak_value: float
-    integral: float  # the sum of the daily means
-    missing_days: int  # between start and end; they are not filled in
-
-
-def seasons(days: Iterable[Mean]) -> Iterator[Season]:
-    """Of each taxon in each calendar year in which it was seen."""
-    series: dict[tuple[str, int], list[tuple[date, float]]] = defaultdict(list)
-    for day in days:
-        for taxon, value in (
-            day.taxa or ({} if day.total is None else {"total": day.total})
-        ).items():
-            series[taxon, day.start.year].append((day.start.date(), value))
-    for (taxon, year), values in sorted(series.items()):
-        sums = list(itertools.accumulate(value for _, value in values))
-        if sums[-1] > 0:
-            first, last = (
-                next(i for i, s in enumerate(sums) if s >= share * sums[-1])
-                for share in (0.025, 0.975)
-            )
-            start, end = values[first][0], values[last][0]
-            peak, top = max(values, key=lambda pair: pair[1])
-            yield Season(
-                taxon,
-                year,
-                start,
-                peak,
-                end,
-                top,
-                rounded(sums[-1]),
-                (end - start).days - (last - first),
-            )

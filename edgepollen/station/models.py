@@ -3,6 +3,7 @@
 import logging
 
 from edgepollen.config import Settings
+from edgepollen.counting.levels import table_for
 from edgepollen.errors import EdgepollenError
 from edgepollen.storage.state import Site
 from edgepollen.storage.store import Store
@@ -54,7 +55,7 @@ class Models:
             self._settings.optics.mode,
             station.timezone,
             station.min_coverage,
-            station.levels,
+            table_for(station),
             self._settings.models.taxa,
             self.analyzer.taxa,
         )

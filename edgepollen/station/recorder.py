@@ -14,6 +14,7 @@ from edgepollen.errors import StorageError
 from edgepollen.records import Grains, Health, Measurement, Surface, Taxon
 from edgepollen.storage.database import DamagedError
 from edgepollen.storage.frames import Frame
+from edgepollen.storage.identity import station_id
 from edgepollen.storage.pictures import EncodedFrame, with_jpeg_crops
 from edgepollen.storage.recovery import recover
 from edgepollen.storage.state import FOCUS, HEALTH, REPLAYED, TAPE_USED, ReplayProgress
@@ -85,6 +86,7 @@ class Recorder:
             sequence=self._sequence,
             revision=0,
             station=self._settings.station.name,
+            station_id=station_id(self._store.folder),
             start=end - timedelta(seconds=round(outcome.seconds)),
             end=end,
             quality=outcome.quality,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from edgepollen.config import Settings
-from edgepollen.counting.levels import load_levels
+from edgepollen.counting.levels import load_levels, table_for
 from edgepollen.instrument.parts import Board, Instrument
 from edgepollen.mqtt.publisher import Publisher
 from edgepollen.records import Measurement
@@ -35,7 +35,7 @@ class Station(contextlib.AbstractContextManager["Station"]):
         self.settings = settings
         self.halt_s: float | None = None  # set when the computer should now halt for this long
         folder = settings.station.state_dir
-        load_levels(settings.station.levels)
+        load_levels(table_for(settings.station))
         with contextlib.ExitStack() as held:
             held.enter_context(hold_folder(folder))
             self.store = held.enter_context(open_or_recover(folder))

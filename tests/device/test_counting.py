@@ -13,7 +13,8 @@ from scipy.stats import chi2
 from edgepollen.counting.concentration import concentration, poisson_interval, share_of_deposit
 from edgepollen.counting.honey import louveaux_class, spectrum
 from edgepollen.counting.levels import load_levels
-from edgepollen.counting.means import Mean, means, seasons
+from edgepollen.counting.means import Mean, means
+from edgepollen.counting.seasons import seasons
 from edgepollen.counting.slide import Transect, Trap, periods
 from edgepollen.records import Count, Taxon
 from edgepollen.storage.archive import Archive

@@ -72,7 +72,7 @@ def test_review_teach_and_see_the_names_on_a_phone(page, tmp_path):
         assert {taxon for m in cycles for taxon in m.taxa} - {"unknown"} == {ODD_NAME, "grass"}
 
         page.get_by_role("link", name="History").click()
-        expect(page.locator("svg").first).to_contain_text("no measurement")
+        expect(page.locator(".legend").last).to_contain_text("no measurement")
         assert fits(page, "history")
         with page.expect_download() as download:
             page.get_by_role("link", name="CSV").first.click()
