@@ -32,6 +32,7 @@ __all__ = [
     "describe_taxon",
     "find_pictures",
     "load_namer",
+    "mark_invalid",
     "name_grains",
     "read_honey",
     "read_means",
@@ -40,6 +41,7 @@ __all__ = [
     "read_slide",
     "teach_folders",
     "teach_from_labels",
+    "undo_invalid",
     "undo_naming",
     "with_shapes",
 ]
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
     from .workflows.crops import classify_files
     from .workflows.export import read_means
     from .workflows.honey import read_honey
+    from .workflows.invalid import mark_invalid, undo_invalid
     from .workflows.listing import FileResult
     from .workflows.review import describe_taxon, name_grains, teach_from_labels, undo_naming
     from .workflows.slide import read_slide
@@ -85,6 +88,7 @@ _HOMES = {
     "workflows.crops": "classify_files",
     "workflows.export": "read_means",
     "workflows.honey": "read_honey",
+    "workflows.invalid": "mark_invalid undo_invalid",
     "workflows.listing": "FileResult",
     "workflows.review": "describe_taxon name_grains teach_from_labels undo_naming",
     "workflows.slide": "read_slide",

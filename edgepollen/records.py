@@ -211,6 +211,7 @@ class Measurement(Struct, frozen=True, kw_only=True):
     simulated: bool = False
     factors: dict[str, Factor] = {}  # in force, by taxon; that of "total" is for all the others
     doubt: dict[str, Amount] = {}  # by taxon, the variance of its count that comes from naming
+    reason: str | None = None  # the owner's, where `quality` is "invalid"
 
 
 class Health(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Reading and checking a station file."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
@@ -11,6 +12,8 @@ import msgspec
 from edgepollen.errors import SettingError
 
 from .schema import Settings, meta_of
+
+_MOST_DOTS = 200
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -26,14 +29,18 @@ def read_toml(path: Path) -> dict[str, Any]:
                 )
         if path.stat().st_size > 1_000_000:
             raise SettingError(f"{path}: over the limit of 1 MB")
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        # The parser's memory grows with the square of a key's parts.
+        if any(line.partition("=")[0].count(".") > _MOST_DOTS for line in text.splitlines()):
+            raise SettingError(f"{path}: a line has over {_MOST_DOTS} dots before its =")
+        return tomllib.loads(text)
     except OSError as error:
         raise SettingError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SettingError(
             f"{path}: not UTF-8 text; save it again with the encoding UTF-8"
         ) from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise SettingError(
             f'{path}: {error}; text goes in straight "quotes", paths take /, and decimals a point'
         ) from None
@@ -51,6 +58,11 @@ def _unknown(key: str, section: str | None, beside: Iterable[str]) -> str:
     return f"there is no setting {typed}; did you mean {known[nearest]}?"
 
 
+def _path(folder: Path, text: str) -> Path:
+    """As the shell reads it: `~name` of a user who does not exist is a plain name."""
+    return folder / os.path.expanduser(text)
+
+
 def read_section(name: str, kind: Any, table: Any, folder: Path) -> Any:
     """One table of a settings file, checked. Relative paths in it start at `folder`."""
     if not isinstance(table, dict):
@@ -60,12 +72,14 @@ def read_section(name: str, kind: Any, table: Any, folder: Path) -> Any:
     for key, value in table.items():
         if key not in fields:
             raise SettingError(_unknown(key, name, fields))
+        if isinstance(value, str) and "\0" in value:
+            raise SettingError(f"{name}.{key} holds a NUL character; take it out")
         try:
             values[key] = msgspec.convert(
                 value,
                 fields[key].type,
                 strict=False,
-                dec_hook=lambda _, text: folder / Path(text).expanduser(),
+                dec_hook=lambda _, text: _path(folder, text),
             )
         except (msgspec.ValidationError, RuntimeError):
             shown = "wrong" if key == "password" else repr(value)
@@ -130,9 +144,9 @@ def settings_from(tables: dict[str, Any], folder: Path) -> Settings:
     }
     for name, key in (("models", "taxa"), ("station", "levels")):  # a file, or a shipped name
         value = getattr(sections[name], key)
-        if value and ((folder / value).is_file() or not re.fullmatch(r"[a-z]+", value)):
+        if value and (os.path.isfile(folder / value) or not re.fullmatch(r"[a-z]+", value)):
             sections[name] = msgspec.structs.replace(
-                sections[name], **{key: str(folder / Path(value).expanduser())}
+                sections[name], **{key: str(_path(folder, value))}
             )
     settings = Settings(**sections)
     time_zone(settings.station.timezone)

@@ -119,3 +119,10 @@ def with_factors(measurement: Measurement, factors: Mapping[str, float]) -> Meas
     if not m.total:
         return m
     return _with_amounts(m, m.total.count, {taxon: c.count for taxon, c in m.taxa.items()})
+
+
+def as_gap(measurement: Measurement, quality: str, reason: str | None = None) -> Measurement:
+    """Without its counts, which have proved untrue."""
+    return msgspec.structs.replace(
+        measurement, quality=quality, reason=reason, total=None, taxa={}, rejected={}, doubt={}
+    )

@@ -1,8 +1,9 @@
 """Hourly and daily means. Too little coverage gives no mean."""
 
+import bisect
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Literal
 
@@ -10,9 +11,13 @@ import msgspec
 
 from edgepollen.records import UNKNOWN, Measurement
 
-from .concentration import rounded
+from .concentration import poisson_interval, rounded
 
 Span = Literal["hour", "day"]
+_Part = tuple[Measurement, datetime, datetime]  # a cycle, and the time of a span that it stands for
+
+_QUARTER = timedelta(minutes=15)  # every zone's offset, and each change of it, is a multiple
+_MOST_BIAS = 0.1  # by which the missing time may be expected to raise a mean
 
 
 class Mean(msgspec.Struct):
@@ -23,23 +28,37 @@ class Mean(msgspec.Struct):
     total: float | None = None
     taxa: dict[str, float] = {}
     unit: Literal["per_m3", "per_cm2_day"] = "per_m3"
+    peak_missing: bool = False  # there is no mean, since the highest hours were not measured
 
 
 def floor(moment: datetime, span: Span, zone: tzinfo | None) -> datetime:
     """The start, in UTC, of the local hour or day that holds the moment."""
     local = moment.astimezone(zone)
-    if span == "hour":
-        return local.replace(minute=0, second=0, microsecond=0).astimezone(UTC)
-    return datetime.combine(local.date(), time(), zone).astimezone(UTC)
+    if span == "day":
+        start = datetime.combine(local.date(), time(), zone).astimezone(UTC)
+    else:
+        start = moment.astimezone(UTC) - timedelta(0, local.second, local.microsecond)
+        start -= timedelta(minutes=local.minute)
+    # Where the clocks jump over the start, it begins with the jump.
+    while _name(start, span, zone) != _name(moment, span, zone) and start < moment:
+        start += _QUARTER
+    return start
+
+
+def _name(moment: datetime, span: Span, zone: tzinfo | None) -> object:
+    """The same for all moments of one local hour or day."""
+    local = moment.astimezone(zone)
+    return local.date() if span == "day" else (local.hour, local.utcoffset())
 
 
 def following(start: datetime, span: Span, zone: tzinfo | None) -> datetime:
-    """The next start. A day has 23 or 25 hours when the clocks change."""
-    return (
-        start + timedelta(hours=1)
-        if span == "hour"
-        else floor(start + timedelta(hours=30), span, zone)
-    )
+    """The next start. When the clocks change, a day may have 23 hours, and an hour 30 minutes."""
+    if span == "day":
+        return floor(start + timedelta(hours=30), span, zone)
+    end, name = start + 4 * _QUARTER, _name(start, span, zone)
+    while end - _QUARTER > start and _name(end - _QUARTER, span, zone) != name:
+        end -= _QUARTER
+    return end
 
 
 def stands_until(measurement: Measurement) -> datetime:
@@ -52,7 +71,7 @@ def stands_until(measurement: Measurement) -> datetime:
 def _exposure(measurement: Measurement) -> tuple[Literal["per_m3", "per_cm2_day"], float]:
     """What its counts are divided by; 0 if they give no amount."""
     m = measurement
-    if m.total is None or m.clock != "sure":
+    if m.total is None or m.quality != "ok" or m.clock != "sure":
         return "per_m3", 0.0
     if m.air_m3 is None:
         return "per_cm2_day", (m.area_cm2 or 0) * (m.end - m.start).total_seconds() / 86400
@@ -81,70 +100,102 @@ def _named_by_hand(day: Iterable[Measurement]) -> list[str]:
     return sorted(seen - of_packs)
 
 
+def _peak_is_missing(good: list[_Part], gaps: list[_Part]) -> bool:
+    """Whether the tape was overloaded, or the air around a hole is far above the rest.
+
+    A hole is filled with the least that its neighbours' counts allow, so that chance does not tell.
+    """
+    if any(m.quality == "overloaded" for m, _, _ in gaps):
+        return True
+    holes = [(b[1] - a[2], a[0], b[0]) for a, b in itertools.pairwise(good) if b[1] > a[2]]
+    if gaps:
+        (first, begin, _), (last, _, end) = good[0], good[-1]
+        holes.append((max(begin - min(gap[1] for gap in gaps), timedelta()), first, first))
+        holes.append((max(max(gap[2] for gap in gaps) - end, timedelta()), last, last))
+    if not holes:
+        return False
+
+    def amount(m: Measurement, *, least: bool = False) -> float:
+        assert m.total
+        return (poisson_interval(m.total.count)[0] if least else m.total.count) / _exposure(m)[1]
+
+    measured = sum((end - begin for _, begin, end in good), timedelta())
+    mean = sum((end - begin) / measured * amount(m) for m, begin, end in good)
+    whole = sum((length for length, _, _ in holes), measured)
+    excess = sum(
+        length / whole * ((amount(a, least=True) + amount(b, least=True)) / 2 - mean)
+        for length, a, b in holes
+    )
+    return excess > _MOST_BIAS * mean
+
+
 def _mean(
-    start: datetime,
-    seconds: float,
-    parts: list[tuple[Measurement, float]],
-    least: float,
-    by_hand: Sequence[str],
+    start: datetime, seconds: float, parts: list[_Part], least: float, by_hand: Sequence[str]
 ) -> Mean:
-    parts = [(m, part) for m, part in parts if _exposure(m)[1] > 0]
-    if not parts:
+    good = [part for part in parts if _exposure(part[0])[1] > 0]
+    if not good:
         return Mean(start)
-    unit = _exposure(parts[-1][0])[0]
+    unit = _exposure(good[-1][0])[0]
+    good = [part for part in good if _exposure(part[0])[0] == unit]
     covered: dict[str | None, float] = defaultdict(float)  # None is the total
     summed: dict[str | None, float] = defaultdict(float)
-    for m, part in parts:
-        own_unit, exposure = _exposure(m)
-        if own_unit == unit:
-            for taxon, count in _counts(m, by_hand).items():
-                covered[taxon] += part
-                summed[taxon] += part * count / exposure
+    for m, begin, end in good:
+        part, exposure = (end - begin).total_seconds(), _exposure(m)[1]
+        for taxon, count in _counts(m, by_hand).items():
+            covered[taxon] += part
+            summed[taxon] += part * count / exposure
+    coverage = round(min(covered[None] / seconds, 1), 3)
     amounts = {
         t: rounded(summed[t] / time) for t, time in covered.items() if time >= least * seconds
     }
+    if amounts and _peak_is_missing(good, [part for part in parts if part[0].total is None]):
+        return Mean(start, coverage, unit=unit, peak_missing=True)
     total = amounts.pop(None, None)
-    return Mean(
-        start,
-        round(min(covered[None] / seconds, 1), 3),
-        total,
-        {str(t): v for t, v in amounts.items()},
-        unit,
-    )
+    return Mean(start, coverage, total, {str(t): v for t, v in amounts.items()}, unit)
+
+
+def _standing(measurements: Iterable[Measurement]) -> Iterator[_Part]:
+    """Each with the time that it stands for. No moment has two amounts: the earlier cycle wins.
+
+    Beside real measurements, simulated ones are left out.
+    """
+    timed = sorted((m for m in measurements if m.clock == "sure"), key=lambda m: m.start)
+    timed = [m for m in timed if not m.simulated] or timed
+    starts = [m.start for m in timed]
+    taken = datetime.min.replace(tzinfo=UTC)
+    for number, m in enumerate(timed):
+        until = stands_until(m)
+        if (after := bisect.bisect_left(starts, m.end, number + 1)) < len(starts):
+            until = min(until, starts[after])
+        if not _exposure(m)[1]:
+            yield m, m.start, until
+        elif until > (begin := max(m.start, taken)):
+            yield m, begin, until
+            taken = until
 
 
 def means(
     measurements: Iterable[Measurement], span: Span, zone: tzinfo | None, min_coverage: float
 ) -> list[Mean]:
     """One station's means, weighted by time, for every span from its first to its last."""
-    parts: dict[datetime, list[tuple[Measurement, float]]] = defaultdict(list)
-    timed = sorted((m for m in measurements if m.clock == "sure"), key=lambda m: m.start)
-    for m, after in itertools.zip_longest(timed, timed[1:]):
-        until = max(min(stands_until(m), after.start), m.end) if after else stands_until(m)
-        start = floor(m.start, span, zone)
+    parts: dict[datetime, list[_Part]] = defaultdict(list)
+    for m, begin, until in _standing(measurements):
+        start = floor(begin, span, zone)
         while start < until:
             end = following(start, span, zone)
-            parts[start].append((m, (min(end, until) - max(start, m.start)).total_seconds()))
+            parts[start].append((m, max(start, begin), min(end, until)))
             start = end
     days: dict[date, list[Measurement]] = defaultdict(list)
     for start, within in parts.items():
-        days[start.astimezone(zone).date()] += [m for m, _ in within]
+        days[start.astimezone(zone).date()] += [m for m, _, _ in within]
     by_hand = {day: _named_by_hand(measured) for day, measured in days.items()}
+    if not parts:
+        return []
     found = []
-    start, last = (
-        min(parts, default=None) or datetime.max.replace(tzinfo=UTC),
-        max(parts, default=None),
-    )
-    while last and start <= last:
-        end = following(start, span, zone)
-        found.append(
-            _mean(
-                start.astimezone(zone),
-                (end - start).total_seconds(),
-                parts.get(start, []),
-                min_coverage,
-                by_hand.get(start.astimezone(zone).date(), []),
-            )
-        )
+    start, last = min(parts), max(parts)
+    while start <= last:
+        end, local = following(start, span, zone), start.astimezone(zone)
+        seconds, named = (end - start).total_seconds(), by_hand.get(local.date(), [])
+        found.append(_mean(local, seconds, parts.get(start, []), min_coverage, named))
         start = end
     return found

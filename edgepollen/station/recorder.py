@@ -171,6 +171,7 @@ class Recorder:
                 elif outcome.reference:
                     examples = [g.grain for g in store.grains.of_frame(frame) if not g.rejected]
                     store.corrections.label(examples, outcome.reference)
+            measurement = store.invalid.applied_to(measurement)
             store.measurements.write(measurement)
             if outcome.unsure:
                 store.measurements.mark_unsure(measurement.id, *outcome.unsure)

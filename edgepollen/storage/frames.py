@@ -148,6 +148,11 @@ class FrameStore:
             self.mark_deleted(deleted)
         return quota_bytes > 0 and excess <= 0
 
+    def delete_strays(self) -> None:
+        """Pictures whose frames the database has lost: they are in no page and no quota."""
+        rows = self._database.rows("SELECT file FROM frames WHERE kept_bytes > 0")
+        self._files.keep_only({row[0] for row in rows})
+
     def mark_deleted(self, files: Sequence[str]) -> None:
         """Note that these files of pictures are gone."""
         if files:

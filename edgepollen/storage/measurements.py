@@ -83,11 +83,22 @@ class MeasurementStore:
 
     def between(self, start: datetime, end: datetime) -> list[Measurement]:
         """Those that stand for some of this time."""
-        before = self._read("WHERE start < ? ORDER BY start DESC LIMIT 1", stamp(start))
+        last = "ORDER BY start DESC LIMIT 1"
+        before = self._read(f"WHERE start < ? {last}", stamp(start))
+        if before and not before[0].total:  # a replay's cycle spans the gaps before its frame
+            counted = "json_extract(payload, '$.total') IS NOT NULL"
+            before[:0] = self._read(f"WHERE start < ? AND {counted} {last}", stamp(start))
         inside = self._read(
             "WHERE start >= ? AND start < ? ORDER BY start", stamp(start), stamp(end)
         )
         return [m for m in before if stands_until(m) > start] + inside
+
+    def counted_simulated(self) -> list[Measurement]:
+        """Those of a simulated station that are no gaps."""
+        return self._read(
+            "WHERE json_extract(payload, '$.simulated')"
+            " AND json_extract(payload, '$.total') IS NOT NULL ORDER BY sequence"
+        )
 
     def means(self, start: datetime, end: datetime, span: Span) -> list[Mean]:
         """Worked out now, for the spans that begin in this time."""

@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -85,6 +85,12 @@ class PictureFiles:
         """If it is there."""
         with contextlib.suppress(OSError):
             (self._folder / file).unlink()
+
+    def keep_only(self, files: Collection[str]) -> None:
+        """Delete all others."""
+        for path in self._folder.glob("*.jpgs"):
+            if path.name not in files:
+                self.delete(path.name)
 
     def missing_reserve(self) -> int:
         """The bytes that must be freed on the disk; negative if there is room to spare."""

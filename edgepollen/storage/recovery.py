@@ -55,6 +55,7 @@ def _refill(store: Store) -> None:
             store.measurements.restore(measurement)
         store.measurements.rebuild_days()
         store.outbox.queue_again(0, NO_LIMIT)
+    store.frames.delete_strays()
 
 
 def _is_behind_journal(store: Store) -> bool:
@@ -72,6 +73,7 @@ def _catch_up(store: Store) -> None:
         for id in restored:
             store.outbox.add(id)
         store.measurements.rebuild_days()
+    store.frames.delete_strays()
     log.warning("the database lacked %d measurements; the journal had them", len(restored))
 
 

@@ -9,6 +9,7 @@ from .database import Database
 from .factors import FactorStore
 from .frames import FrameStore
 from .grains import GrainStore
+from .invalid import InvalidPeriods
 from .journal import Journal
 from .measurements import MeasurementStore
 from .outbox import Outbox
@@ -33,6 +34,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         self.grains = GrainStore(self.database)
         self.taxa = TaxonStore(self.database)
         self.factors = FactorStore(self.database)
+        self.invalid = InvalidPeriods(self.database)
         self.corrections = Corrections(self.database)
         with contextlib.ExitStack() as unless_done:
             unless_done.callback(self.close)

@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException
 from edgepollen.errors import EdgepollenError
 from edgepollen.storage.store import Store
 
-from . import pages, review
+from . import invalid, pages, review
 from .guard import guard
 
 
@@ -18,6 +18,7 @@ def create_app(folder: Path, password: str | None = None) -> Flask:
     app = Flask(__name__)
     guard(app, password)
     app.register_blueprint(pages.pages)
+    app.register_blueprint(invalid.invalid)
     app.register_blueprint(review.review)
 
     @app.before_request
