@@ -28,7 +28,9 @@ __all__ = [
     "Trap",
     "__version__",
     "analyze_files",
+    "apply_factors",
     "classify_files",
+    "compare_with_trap",
     "describe_taxon",
     "find_pictures",
     "load_namer",
@@ -40,6 +42,7 @@ __all__ = [
     "read_samples",
     "read_slide",
     "teach_folders",
+    "teach_from_counts",
     "teach_from_labels",
     "undo_invalid",
     "undo_naming",
@@ -61,8 +64,10 @@ if TYPE_CHECKING:
     from .workflows.analysis import analyze_files
     from .workflows.analyzer import Analyzer
     from .workflows.batch import Observer, Options
+    from .workflows.compare import apply_factors, compare_with_trap
     from .workflows.crops import classify_files
     from .workflows.export import read_means
+    from .workflows.from_counts import teach_from_counts
     from .workflows.honey import read_honey
     from .workflows.invalid import mark_invalid, undo_invalid
     from .workflows.listing import FileResult
@@ -85,6 +90,8 @@ _HOMES = {
     "workflows.analyzer": "Analyzer",
     "workflows.analysis": "analyze_files",
     "workflows.batch": "Observer Options",
+    "workflows.compare": "apply_factors compare_with_trap",
+    "workflows.from_counts": "teach_from_counts",
     "workflows.crops": "classify_files",
     "workflows.export": "read_means",
     "workflows.honey": "read_honey",

@@ -35,3 +35,14 @@ def pytest_addoption(parser):
 @pytest.fixture
 def long(request):
     return request.config.getoption("--long")
+
+
+@pytest.fixture(scope="session")
+def season(tmp_path_factory):
+    """A folder with `state`, `trap.csv` and `season.pack`; the true taxa; the teaching's report."""
+    from seasons import make_season
+
+    from edgepollen.workflows.from_counts import teach_from_counts
+
+    truth = make_season(home := tmp_path_factory.mktemp("season"))
+    return home, truth, teach_from_counts(home / "state", home / "trap.csv", home / "season.pack")

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from edgepollen.errors import SettingError
 from edgepollen.taxa.teaching import FEWEST_EXAMPLES, Report
 from edgepollen.terminal import options as shared
 from edgepollen.terminal.output import Failures, emit, json_option, say, table
@@ -26,9 +27,28 @@ def _print(report: Report, out: Path) -> None:
     say(f"Wrote {out}")
 
 
+def _from_counts(folder: Path | None, counts: Path, out: Path, as_json: bool, **alike: Any) -> None:
+    from edgepollen.workflows.from_counts import page_of, teach_from_counts
+
+    if not folder:
+        raise SettingError("--counts needs a station, or a folder with one sub-folder a sample")
+    report = teach_from_counts(folder, counts, out, **alike)
+    if as_json:
+        emit({"pack": out, "page": page_of(out)} | vars(report))
+        return
+    rows = [(learned.taxon, learned.grains, learned.agreement) for learned in report.classes]
+    table(("taxon", "grains", "agreement with the counts"), rows)
+    say("\n".join(["", *report.remarks]))
+    say(f"Wrote {out}. Look at its grains in {page_of(out)} before you use it.")
+
+
 @click.command()
-@click.argument(
-    "folder", type=click.Path(path_type=Path, exists=True, file_okay=False), required=False
+@click.argument("folder", type=click.Path(path_type=Path, exists=True), required=False)
+@click.option(
+    "--counts",
+    metavar="COUNTS.csv",
+    type=shared.FILE,
+    help="Learn from these alone. FOLDER is then a station, or has one sub-folder a sample.",
 )
 @click.option("--out", metavar="PACK", type=shared.FILE, required=True, help="The pack's file.")
 @click.option(
@@ -58,28 +78,35 @@ def _print(report: Report, out: Path) -> None:
 @json_option
 def teach(
     folder: Path | None,
+    counts: Path | None,
     out: Path,
     extend: tuple[str, ...],
     samples: bool | None,
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Make a taxon pack from one sub-folder a taxon. FOLDER/taxa.toml may describe the taxa."""
-    failures = Failures(options["as_json"])
-    report = teach_folders(
-        folder,
-        out,
-        shared.optics_from(options),
-        extend=extend,
-        frames=samples,
-        overwrite=overwrite,
-        stack=options["stack"],
-        observer=failures,
-    )
+    """Make a taxon pack from one sub-folder a taxon, or from counts.
+
+    FOLDER/taxa.toml may describe the taxa.
+    """
+    failures, optics = Failures(options["as_json"]), shared.optics_from(options)
+    alike: dict[str, Any] = {
+        "extend": extend,
+        "frames": samples,
+        "overwrite": overwrite,
+        "stack": options["stack"],
+        "observer": failures,
+    }
+    if counts:
+        _from_counts(folder, counts, out, optics=optics, as_json=options["as_json"], **alike)
+        return failures.exit()
+    if folder and not folder.is_dir():
+        raise SettingError(f"{folder} is a file; give a folder, or a station with --counts")
+    report = teach_folders(folder, out, optics, **alike)
     if options["as_json"]:
         emit({"pack": out} | vars(report))
     else:
         _print(report, out)
     for name, count in report.too_few.items():
         say(f"Left out: {name} has {count} examples, and needs {FEWEST_EXAMPLES}.", aside=True)
-    failures.exit()
+    return failures.exit()

@@ -29,6 +29,7 @@ class Mean(msgspec.Struct):
     taxa: dict[str, float] = {}
     unit: Literal["per_m3", "per_cm2_day"] = "per_m3"
     peak_missing: bool = False  # there is no mean, since the highest hours were not measured
+    factors: dict[str, float] = {}  # that its amounts include, as at its end
 
 
 def floor(moment: datetime, span: Span, zone: tzinfo | None) -> datetime:
@@ -151,7 +152,8 @@ def _mean(
     if amounts and _peak_is_missing(good, [part for part in parts if part[0].total is None]):
         return Mean(start, coverage, unit=unit, peak_missing=True)
     total = amounts.pop(None, None)
-    return Mean(start, coverage, total, {str(t): v for t, v in amounts.items()}, unit)
+    taxa = {str(t): v for t, v in amounts.items()}
+    return Mean(start, coverage, total, taxa, unit, factors=good[-1][0].factors)
 
 
 def _standing(measurements: Iterable[Measurement]) -> Iterator[_Part]:

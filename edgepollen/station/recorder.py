@@ -166,6 +166,7 @@ class Recorder:
                 content = content if room else content.without_pictures()
                 frame = store.frames.put(entry.frame, content, measurement.model)
                 if outcome.quality == "ok":
+                    store.naming.follow_mix(frame, entry.taxa, measurement.start)
                     tally, doubt = store.grains.tally(frame), store.grains.doubt(frame)
                     measurement = with_counts(store.factors.applied_to(measurement), tally, doubt)
                 elif outcome.reference:

@@ -10,9 +10,11 @@ from .database import AMONG, NO_LIMIT, Database
 from .grains import GrainStore
 from .pictures import EncodedFrame, PictureFiles
 
+_PREVIEWS_SHARE = 0.1  # of the quota, that the newest frames keep whatever the crops need
+
 
 class Frame(msgspec.Struct, frozen=True, kw_only=True):
-    """A cycle's picture, or a file of a sample. The store sets the last four fields."""
+    """A cycle's picture, or a file of a sample. The store sets the last five fields."""
 
     name: str = ""  # the file, as the user wrote it
     measurement: str | None = None
@@ -31,6 +33,7 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True):
     frame: int = 0
     width: int = 0
     height: int = 0
+    preview_bytes: int = 0  # 0 once that is deleted, which the crops outlive
     kept_bytes: int = 0  # of its pictures; 0 once they are deleted
 
     @property
@@ -131,10 +134,35 @@ class FrameStore:
         rows = self._database.rows("SELECT file, preview_bytes FROM frames WHERE frame = ?", frame)
         return self._files.read(rows[0][0], 0, rows[0][1]) if rows else None
 
+    def _drop_previews(self, wanted_bytes: float, spared_bytes: float) -> int:
+        """The oldest first; returns the bytes freed. The crops go into a file of their own."""
+        rows = self._database.rows(
+            "SELECT frame, file, preview_bytes FROM frames"
+            " WHERE kept_bytes > 0 AND preview_bytes > 0 ORDER BY frame"
+        )
+        freed, most = 0, sum(size for _, _, size in rows) - spared_bytes
+        for frame, file, size in rows:
+            if freed >= wanted_bytes or freed + size > most:
+                break
+            if not (rest := self._files.copy_from(file, size)):
+                continue
+            values = {"file": rest[0], "kept_bytes": rest[1], "preview_bytes": 0}
+            with self._database.transaction():
+                self._database.update("frames", frame, values)
+                self._database.rows("UPDATE grains SET at = at - ? WHERE frame = ?", size, frame)
+            self._files.delete(file)
+            freed += size
+        return freed
+
     def make_room(self, quota_bytes: float) -> bool:
-        """Delete the oldest pictures, down to quota and reserve. True if there is room then."""
+        """Delete the oldest pictures, down to quota and reserve. True if there is room then.
+
+        Previews go before crops, from which a season can be taught and named again.
+        """
         kept = self._database.value("SELECT total(kept_bytes) FROM frames WHERE kept_bytes > 0")
         excess = max(kept - quota_bytes, self._files.missing_reserve())
+        if excess > 0 and quota_bytes > 0:
+            excess -= self._drop_previews(excess, _PREVIEWS_SHARE * (kept - excess))
         if excess > 0:
             deleted = []
             for file, size in self._database.rows(

@@ -69,6 +69,12 @@ ALTER TABLE grains ADD COLUMN evidence BLOB;
 ALTER TABLE grains ADD COLUMN plane INTEGER;
 ALTER TABLE grains ADD COLUMN shape TEXT;
 CREATE INDEX by_taxon ON grains (taxon) WHERE taxon IS NOT NULL;
+CREATE TABLE renamed_frames (
+    pack TEXT NOT NULL, frame INTEGER NOT NULL, model TEXT, named TEXT,
+    swapped INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (pack, frame)) WITHOUT ROWID;
+CREATE TABLE renamed_grains (
+    pack TEXT NOT NULL, grain INTEGER NOT NULL, named_by TEXT, taxon TEXT, best TEXT,
+    confidence REAL, rival TEXT, evidence BLOB, PRIMARY KEY (pack, grain)) WITHOUT ROWID;
 CREATE VIEW current_grains AS SELECT grains.*, coalesce(label, taxon) AS name,
     CASE WHEN label IS NULL AND rejected != '' THEN rejected
         WHEN coalesce(label, taxon) IN (SELECT name FROM taxa WHERE NOT pollen)

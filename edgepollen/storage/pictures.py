@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edgepollen.atomic import replacing
+from edgepollen.errors import StorageError
 from edgepollen.pictures.files import encoded
 from edgepollen.pictures.pixels import reduced
 from edgepollen.records import Grains, Picture, View, column
@@ -72,6 +74,18 @@ class PictureFiles:
             except OSError:
                 self.delete(file)
         return file, 0
+
+    def copy_from(self, file: str, start: int) -> tuple[str, int] | None:
+        """A new file, as old as this one, with its bytes from `start` on. None on a full disk."""
+        old, new = self._folder / file, self._folder / f"{uuid.uuid4().hex}.jpgs"
+        try:
+            if rest := old.read_bytes()[start:]:
+                with replacing(new, "wb") as copy:
+                    copy.write(rest)
+                shutil.copystat(old, new)
+        except (OSError, StorageError):
+            return None
+        return new.name, len(rest)
 
     def read(self, file: str | None, start: int, length: int) -> bytes | None:
         """One JPEG, unless it is gone, or a power cut has torn it."""

@@ -12,6 +12,7 @@ from .grains import GrainStore
 from .invalid import InvalidPeriods
 from .journal import Journal
 from .measurements import MeasurementStore
+from .naming import NamingStore
 from .outbox import Outbox
 from .samples import SampleStore
 from .state import SITE, Site, StateStore
@@ -33,6 +34,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         self.frames = FrameStore(self.database)
         self.grains = GrainStore(self.database)
         self.taxa = TaxonStore(self.database)
+        self.naming = NamingStore(self.database)
         self.factors = FactorStore(self.database)
         self.invalid = InvalidPeriods(self.database)
         self.corrections = Corrections(self.database)

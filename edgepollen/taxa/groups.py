@@ -1,6 +1,10 @@
 """Sort unnamed grains into groups of look-alikes, so that people can name many at once."""
 
+from typing import Any
+
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edgepollen.records import Floats
 from edgepollen.vision.vectors import unit
@@ -31,3 +35,11 @@ def look_alikes(embeddings: Floats, origin: Floats, sizes: Floats) -> list[list[
         if group
     ]
     return sorted(ordered, key=len, reverse=True)
+
+
+def k_means(points: Floats, count: int) -> NDArray[Any]:
+    """The group of each point, the same on every call."""
+    cv2.setRNGSeed(1)
+    until = (cv2.TERM_CRITERIA_MAX_ITER, 15, 0)
+    found = cv2.kmeans(points.astype(np.float32), count, None, until, 2, cv2.KMEANS_PP_CENTERS)
+    return np.asarray(found[1].ravel())

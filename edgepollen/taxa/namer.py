@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgepollen.errors import ModelError
 from edgepollen.pictures.pixels import in_colour, resized
@@ -16,10 +17,16 @@ from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.network import Network, shipped
 from edgepollen.vision.vectors import softmax
 
-from .pack import MOST_VIEWS, Pack, load_pack
+from .mix import packed, sorted_by_mix
+from .pack import MOST_VIEWS, Pack, Role, load_pack
 
 _VIEW_SPREAD = 0.05  # of a grain's similarity from one look to another
-_CHUNK = 256
+_CLOSE_CALL = 2 * _VIEW_SPREAD  # between two taxa: both of their similarities may shift
+_NEAR_THE_LIMIT = _VIEW_SPREAD / 2  # a wrong `unknown` costs less than a wrong name
+_HOPELESS = 4 * _VIEW_SPREAD  # under the limit for strangers: no look will bring it back
+_NO_RIVAL = -9.0  # under any similarity, for a pack of one taxon
+_LEAST_CHANCE = 0.5  # that a classifier's best class needs: more than all the others together
+_CHUNK = 256  # crops whose embeddings are in memory at once
 log = logging.getLogger(__name__)
 
 
@@ -30,6 +37,38 @@ class Name:
     taxon: str
     best: str
     confidence: float  # the chance that `best` is right, if the grain is of one of the taxa
+    rival: str | None = field(default=None, compare=False)  # the next likeliest taxon
+    evidence: bytes | None = field(default=None, compare=False, repr=False)  # for `names_by_mix`
+
+
+def names_from(
+    taxa: Sequence[Taxon],
+    chances: Floats,
+    classes: NDArray[Any],
+    known: NDArray[Any],
+    evidence: Sequence[bytes],
+) -> list[Name]:
+    """A class beyond the taxa is a group of strangers."""
+    names = []
+    for row, given, is_known, kept in zip(chances, classes, known, evidence, strict=True):
+        ranked = np.argsort(-row[: len(taxa)])
+        best = given if given < len(taxa) else ranked[0]
+        rival = next((taxa[other].name for other in ranked if other != best), None)
+        taxon = taxa[best].name if is_known and best == given else UNKNOWN
+        confidence = row[best] if best == given else row[best] / (row[ranked].sum() + 1e-30)
+        names.append(Name(taxon, taxa[best].name, float(confidence), rival, kept))
+    return names
+
+
+def names_by_mix(
+    taxa: Sequence[Taxon], evidence: Sequence[bytes], earlier: Sequence[bytes] = ()
+) -> list[Name]:
+    """Names that add up to the mix of taxa among these grains and the `earlier` ones."""
+    if not evidence:
+        return []
+    chances, classes, known = sorted_by_mix([*evidence, *earlier])
+    own = np.s_[: len(evidence)]
+    return names_from(taxa, chances[own], classes[own], known[own], evidence)
 
 
 class Namer(Protocol):
@@ -38,6 +77,7 @@ class Namer(Protocol):
     id: str
     taxa: tuple[Taxon, ...]
     network: Network
+    verifier: Network | None  # a tuned pack's own
 
     def name_all(
         self,
@@ -51,17 +91,19 @@ class Namer(Protocol):
 class PackNamer:
     """Glances at each grain, and looks closely at a doubtful one, from up to three more sides."""
 
-    def __init__(self, pack: Pack, backbone: Backbone) -> None:
+    def __init__(self, pack: Pack, backbone: Backbone, verifier: Network | None = None) -> None:
         self.id, self.taxa, self._head, self._backbone = pack.id, pack.taxa, pack.head, backbone
-        self.network = backbone.network
+        self.network, self.verifier = backbone.network, verifier
 
     def _doubtful(self, similarity: Floats, size_fit: Floats) -> Floats:
         """Another look shifts a similarity a little, so it is worth having only near a boundary."""
         head = self._head
-        top = np.sort(np.c_[similarity + size_fit / head.logit_scale, np.full(len(similarity), -9)])
+        top = np.sort(
+            np.c_[similarity + size_fit / head.logit_scale, np.full(len(similarity), _NO_RIVAL)]
+        )
         above = similarity.max(1) - head.offsets[similarity.argmax(1)] - head.min_similarity
-        close = (top[:, -1] - top[:, -2] < 2 * _VIEW_SPREAD) & (above > -4 * _VIEW_SPREAD)
-        return close | (np.abs(above) < _VIEW_SPREAD / 2)
+        close = (top[:, -1] - top[:, -2] < _CLOSE_CALL) & (above > -_HOPELESS)
+        return close | (np.abs(above) < _NEAR_THE_LIMIT)
 
     def similarity(self, crops: Sequence[Picture], size_fit: Floats) -> Floats:
         """n × taxa: the mean over the looks that each grain got."""
@@ -86,22 +128,18 @@ class PackNamer:
     ) -> list[Name]:
         size_fit, names = self._head.size_fit(diameter_um, len(crops)), []
         for part in (np.s_[i : i + _CHUNK] for i in range(0, len(crops), _CHUNK)):
-            verdicts = self._head.verdicts(
-                self.similarity(crops[part], size_fit[part]), size_fit[part], log_prior
-            )
-            for best, confidence, known in zip(*verdicts, strict=True):
-                names.append(
-                    Name(
-                        self.taxa[best].name if known else UNKNOWN,
-                        self.taxa[best].name,
-                        float(confidence),
-                    )
-                )
+            similarity = self.similarity(crops[part], size_fit[part])
+            log_odds, margin = self._head.evidence(similarity, size_fit[part], log_prior)
+            chances = softmax(log_odds)
+            best = chances.argmax(1)
+            names += names_from(self.taxa, chances, best, margin >= 0, packed(log_odds, margin))
         return names
 
 
 class ClassifierNamer:
     """A network with its own classes. A grain is unknown when no class gets half of the chance."""
+
+    verifier: Network | None = None
 
     def __init__(self, network: Network) -> None:
         self.id, self.taxa, self.network = (
@@ -121,7 +159,7 @@ class ClassifierNamer:
             logits = self.network.real(0, self.network(in_colour(resized(crop, side, side)))[0])
             chances = softmax(logits if log_prior is None else logits + log_prior)
             best, confidence = self.taxa[chances.argmax()].name, float(chances.max())
-            names.append(Name(best if confidence >= 0.5 else UNKNOWN, best, confidence))
+            names.append(Name(best if confidence >= _LEAST_CHANCE else UNKNOWN, best, confidence))
         return names
 
 
@@ -142,6 +180,20 @@ def is_classifier(path: Path) -> bool:
     return False
 
 
+def networks_of(pack: Path | str | None) -> dict[Role, bytes]:
+    """Those that a tuned pack carries. What is taught from it keeps them."""
+    if not pack or is_classifier(path := pack_path(pack)):
+        return {}
+    return load_pack(path).networks
+
+
+def backbone_for(mode: Mode, pack: Path | str | None, networks: Mapping[Role, bytes]) -> Backbone:
+    """The one that a pack carries, or else the shipped one."""
+    if carried := networks.get("backbone"):
+        return Backbone(mode, Network(Path(str(pack)), "backbone", carried=carried))
+    return Backbone(mode)
+
+
 def load_namer(pack: Path | str, mode: Mode | None = None) -> Namer:
     """With `mode`, a pack of the other mode is refused. One of another backbone is refitted."""
     path = pack_path(pack)
@@ -154,7 +206,7 @@ def load_namer(pack: Path | str, mode: Mode | None = None) -> Namer:
         )
     if isinstance(loaded, Network):
         return ClassifierNamer(loaded)
-    backbone = Backbone(own)
+    backbone = backbone_for(own, path, loaded.networks)
     if loaded.backbone != backbone.id:
         from .teaching import teach
 
@@ -166,7 +218,11 @@ def load_namer(pack: Path | str, mode: Mode | None = None) -> Namer:
             "%s: fitting it to this release's backbone; `edgepollen teach --extend` saves that",
             pack,
         )
-        loaded = teach(examples, {taxon.name: taxon for taxon in loaded.taxa}, backbone)[0]
+        loaded = teach(
+            examples, {taxon.name: taxon for taxon in loaded.taxa}, backbone, loaded.networks
+        )[0]
     if len(loaded.head.centre) != len(backbone.origin):
         raise ModelError(f"{pack}: the pack is damaged")
-    return PackNamer(loaded, backbone)
+    carried = loaded.networks.get("verifier")
+    verifier = Network(path, "classifier", carried=carried) if carried else None
+    return PackNamer(loaded, backbone, verifier)

@@ -1,10 +1,10 @@
-"""A taxon pack's file: a ZIP archive of JSON, plain numbers and JPEGs. Nothing in it is run."""
+"""A taxon pack's file: a ZIP archive of JSON, plain numbers and JPEGs; once tuned, networks too."""
 
 import hashlib
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -19,7 +19,11 @@ from .head import Head
 MOST_EXAMPLES = 50_000
 MOST_TAXA = 1000
 MOST_VIEWS = 4  # of a doubtful grain, in naming and so in calibrating a head too
+STRANGERS = "unknown/"  # with a number, the "taxon" of examples of what must stay unknown
+_MOST_NETWORK_BYTES = 50_000_000
 _ARRAYS = ("centre", "directions", "means", "log_sizes")
+
+Role = Literal["backbone", "verifier"]
 
 
 class Example(msgspec.Struct, frozen=True):
@@ -37,6 +41,7 @@ class _Format(msgspec.Struct):
 
 class _Index(
     _Format,
+    omit_defaults=True,
     rename={"logit_scale": "sharpness", "min_similarity": "least_likeness", "offsets": "leads"},
 ):
     """pack.json."""
@@ -48,6 +53,9 @@ class _Index(
     min_similarity: float
     examples: Annotated[list[Example], msgspec.Meta(max_length=MOST_EXAMPLES)]
     offsets: list[float] = []  # none: all 0
+    # Format 2. A pack that needs neither is written as format 1.
+    strangers: Annotated[int, msgspec.Meta(ge=0, le=MOST_TAXA)] = 0  # classes after the taxa
+    networks: dict[Role, str] = {}  # each one's checksum
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Pack:
     taxa: tuple[Taxon, ...]
     head: Head
     examples: tuple[Example, ...] = ()
+    networks: dict[Role, bytes] = field(default_factory=dict)  # in place of the shipped ones
 
     @property
     def id(self) -> str:
@@ -70,8 +79,9 @@ class Pack:
 
 
 def _index_of(pack: Pack, examples: list[Example]) -> _Index:
+    strangers = len(pack.head.means) - len(pack.taxa)
     return _Index(
-        1,
+        2 if strangers or pack.networks else 1,
         pack.mode,
         pack.backbone,
         list(pack.taxa),
@@ -79,6 +89,8 @@ def _index_of(pack: Pack, examples: list[Example]) -> _Index:
         pack.head.min_similarity,
         examples,
         pack.head.offsets.astype(float).round(4).tolist(),
+        strangers,
+        {role: hashlib.sha256(file).hexdigest() for role, file in sorted(pack.networks.items())},
     )
 
 
@@ -95,6 +107,8 @@ def save_pack(pack: Pack, path: Path) -> None:
             archive.writestr(zipfile.ZipInfo("pack.json"), index, zipfile.ZIP_DEFLATED)
             for name in _ARRAYS:
                 archive.writestr(zipfile.ZipInfo(f"{name}.f16"), _stored(pack.head, name))
+            for role, network in pack.networks.items():
+                archive.writestr(zipfile.ZipInfo(f"{role}.tflite"), network)
             for number, example in enumerate(pack.examples):
                 archive.writestr(zipfile.ZipInfo(f"examples/{number}.jpg"), example.jpeg)
     except OSError as error:
@@ -106,7 +120,7 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
     try:
         with zipfile.ZipFile(path) as archive:
             text = member(archive, "pack.json", 50_000_000)
-            if msgspec.json.decode(text, type=_Format).format != 1:
+            if msgspec.json.decode(text, type=_Format).format not in (1, 2):
                 raise ModelError(f"{path}: made by a newer edgepollen; upgrade this one")
             index = msgspec.json.decode(text, type=_Index)
             centre, directions, means, log_sizes = (
@@ -119,7 +133,11 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
                 msgspec.structs.replace(example, jpeg=member(archive, f"examples/{number}.jpg"))
                 for number, example in enumerate(index.examples if examples else ())
             ]
-        count, width = len(index.taxa), len(centre)
+            networks = {
+                role: member(archive, f"{role}.tflite", _MOST_NETWORK_BYTES)
+                for role in index.networks
+            }
+        count, width = len(index.taxa) + index.strangers, len(centre)
         shaped = (
             directions.reshape(width, -1),
             means.reshape(count, width),
@@ -133,4 +151,4 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
             f"{path}: damaged, or not a taxon pack; make one with `edgepollen teach`"
         ) from None
     head = Head(centre, *shaped, index.logit_scale, index.min_similarity)
-    return Pack(index.mode, index.backbone, tuple(index.taxa), head, tuple(kept))
+    return Pack(index.mode, index.backbone, tuple(index.taxa), head, tuple(kept), networks)

@@ -13,16 +13,18 @@ from edgepollen.records import RESERVED_NAMES, UNKNOWN, Floats, Picture, Taxon
 from edgepollen.vision.backbone import Backbone
 
 from .head import Head, calibrated, fit_head
-from .pack import MOST_EXAMPLES, MOST_TAXA, MOST_VIEWS, Example, Pack
+from .pack import MOST_EXAMPLES, MOST_TAXA, MOST_VIEWS, STRANGERS, Example, Pack, Role
 
 FEWEST_EXAMPLES = 5
 REVIEWED = "reviewed grain "  # begins the source of an example that has no file of its own
+BY_COUNTS = "by counts: "  # begins that of one that no person has named
 _EXAMPLE_PX = 256  # at most: more than any backbone of today needs
 _ROWS_WANTED = 600  # few examples are shown in more of their eight positions
 
 _PLENTY = 800  # examples, of which one view each will do
 _HOLOGRAM_LIMIT = 0.24  # of the similarity that a known grain needs, at most
 _FOLDS = 5
+_DECODED_AT_ONCE = 48
 
 
 @dataclass(frozen=True)
@@ -77,25 +79,33 @@ def _checked_names(examples: Sequence[Example]) -> tuple[list[str], dict[str, in
             f"{reserved[0]!r} cannot name a taxon, since counts use that word; rename or remove it"
         )
     few = {name: count for name, count in sorted(counts.items()) if count < FEWEST_EXAMPLES}
-    if len(few) == len(counts):
+    if all(name in few or name.startswith(STRANGERS) for name in counts):
         have = ", ".join(f"{name} has {count}" for name, count in few.items())
         raise SettingError(f"a taxon needs {FEWEST_EXAMPLES} different examples, but {have}")
-    return sorted(counts.keys() - few.keys()), few
+    return sorted(counts.keys() - few.keys(), key=lambda n: (n.startswith(STRANGERS), n)), few
 
 
 def teach(
-    examples: Sequence[Example], described: Mapping[str, Taxon], backbone: Backbone
+    examples: Sequence[Example],
+    described: Mapping[str, Taxon],
+    backbone: Backbone,
+    networks: Mapping[Role, bytes] | None = None,
 ) -> tuple[Pack, Report]:
-    """A picture given twice counts once, under its last name. A taxon with too few is left out."""
+    """A picture given twice counts once, under its last name. A taxon with too few is left out.
+
+    `networks` are those that a tuned pack carries; `backbone` is then the one among them.
+    """
     examples = list({example.jpeg: example for example in examples}.values())
     names, too_few = _checked_names(examples)
     examples = [example for example in examples if example.taxon not in too_few]
-    taxa = np.searchsorted(names, [example.taxon for example in examples])
+    taxa = np.array([names.index(example.taxon) for example in examples])
     sizes = np.array([example.diameter_um or np.nan for example in examples], np.float32)
     views = int(np.clip(round(_ROWS_WANTED / len(examples)), 1 + (len(examples) < _PLENTY), 8))
-    embeddings = np.concatenate(
-        [_embedded(examples[i : i + 256], backbone, views) for i in range(0, len(examples), 256)]
-    )
+    embeddings = np.empty((len(examples), views, len(backbone.origin)), np.float32)
+    for start in range(0, len(examples), _DECODED_AT_ONCE):
+        some = np.s_[start : start + _DECODED_AT_ONCE]
+        embeddings[some] = _embedded(examples[some], backbone, views)
+    backbone.network.unload()
 
     def fitted(rows: Floats) -> Head:
         flat = embeddings[rows].reshape(-1, embeddings.shape[2])
@@ -143,8 +153,9 @@ def teach(
     pack = Pack(
         backbone.mode,
         backbone.id,
-        known,
+        tuple(taxon for taxon in known if not taxon.name.startswith(STRANGERS)),
         head,
         tuple(examples),
+        dict(networks or {}),
     )
     return pack, report

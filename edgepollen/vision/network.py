@@ -82,12 +82,12 @@ def member(archive: zipfile.ZipFile, name: str, most_bytes: int = 2_000_000) -> 
         return file.read(most_bytes)
 
 
-def _read(path: Path) -> tuple[bytes, Description, bytes | None]:
+def _read(path: Path, content: bytes | None = None) -> tuple[bytes, Description, bytes | None]:
     """A model's checked file, its description, and its picture for the self-test."""
     try:
-        if path.stat().st_size > MOST_MODEL_BYTES:
+        if not content and path.stat().st_size > MOST_MODEL_BYTES:
             raise ModelError(f"{path}: over the limit of {MOST_MODEL_BYTES // 10**6} MB")
-        content = path.read_bytes()
+        content = content or path.read_bytes()
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             about = msgspec.json.decode(member(archive, DESCRIPTION), type=Description)
             known = member(archive, _KNOWN) if _KNOWN in archive.namelist() else None
@@ -108,8 +108,9 @@ def _read(path: Path) -> tuple[bytes, Description, bytes | None]:
 class Network:
     """Takes RGB bytes and gives the int8 outputs, in the order in which they were exported."""
 
-    def __init__(self, path: Path, *kinds: str) -> None:
-        content, self.about, self._known = _read(path)
+    def __init__(self, path: Path, *kinds: str, carried: bytes | None = None) -> None:
+        self._carried = carried  # the model, if `path` is the pack that holds it
+        content, self.about, self._known = _read(path, carried)
         if self.about.kind not in kinds:
             raise ModelError(f"{path}: this is a {self.about.kind}, and a {kinds[0]} is needed")
         self.path, self.id = path, self.about.sha256[:12]
@@ -134,7 +135,7 @@ class Network:
     def interpreter(self) -> Any:
         """LiteRT's."""
         if self._interpreter is None:
-            content, about, _ = _read(self.path)
+            content, about, _ = _read(self.path, self._carried)
             if about.sha256 != self.about.sha256:
                 raise ModelError(f"{self.path}: replaced while it was in use; start again")
             self._interpreter = self._opened(content)

@@ -41,8 +41,10 @@ class Analyzer:
     ) -> None:
         self.mode, self.min_score, self.limits = mode, min_score, limits or Filter()
         self.detector = Detector(detector, mode)
-        self.detector.self_test()
         self.namer = load_namer(taxa, mode) if taxa else None
+        if self.namer and self.namer.verifier and self.detector.verifier:
+            self.detector.verifier = self.namer.verifier
+        self.detector.self_test()
         classes = self.detector.about.names if len(self.detector.about.names) > 1 else ()
         self.taxa = self.namer.taxa if self.namer else tuple(map(Taxon, classes))
         self.id = "+".join(part.id for part in (self.detector, self.namer) if part)
@@ -123,5 +125,7 @@ class Analyzer:
             taxa=taxa,
             best=column([name.best for name in names]),
             confidence=confidence,
+            rival=column([name.rival for name in names]),
+            evidence=column([name.evidence for name in names]),
             rejected=rejected,
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from edgepollen.config import load_settings
 from edgepollen.storage.state import TAUGHT, TaughtPack
 from edgepollen.storage.store import Store
 
@@ -68,3 +69,8 @@ def note_base_digest(store: Store, configured: str | None) -> None:
     taught = store.state.get(TAUGHT)
     if taught and taught.base_digest is None and pack_in_use(store, configured).taught:
         store.state.set(TAUGHT, msgspec.structs.replace(taught, base_digest=digest_of(configured)))
+
+
+def state_folder(station: Path) -> Path:
+    """A station file's; or the folder itself."""
+    return load_settings(station).station.state_dir if station.is_file() else station

@@ -14,7 +14,7 @@ from edgepollen.pictures.folders import stacks_in
 from edgepollen.pictures.reader import Reader
 from edgepollen.records import Grains, Mode, Taxon
 from edgepollen.taxa.descriptions import plain_taxon, read_taxa, same_name, taxa_file
-from edgepollen.taxa.namer import pack_path
+from edgepollen.taxa.namer import backbone_for, pack_path
 from edgepollen.taxa.pack import Example, Pack, load_pack, save_pack
 from edgepollen.taxa.reference import DUST_SCORE, as_examples, examples_in
 from edgepollen.taxa.teaching import REVIEWED, Report, example_of, teach
@@ -29,7 +29,7 @@ _LARGEST_GRAIN = 0.4  # of a frame's shorter side; a crop's one grain fills more
 _SURE_SCORE = 0.6  # a frame has such a grain; a crop shows only doubtful parts of its own
 
 
-def _label(path: Path, root: Path) -> str:
+def source_of(path: Path, root: Path) -> str:
     """For people, and no more of the teacher's disk than the pack needs to give away."""
     return str(path.relative_to(root)).encode(errors="replace").decode()
 
@@ -43,7 +43,7 @@ def _from_frames(
         boxes = finding.grains.boxes
         whole = finding.grains[((boxes[:, :2] > 0) & (boxes[:, 2:] < finding.size)).all(1)]
         parts.append(whole)
-        sources += [f"{_label(path, root)} at {x:.0f},{y:.0f}" for x, y in whole.centres]
+        sources += [f"{source_of(path, root)} at {x:.0f},{y:.0f}" for x, y in whole.centres]
     if not sources:
         return []
     if any(part.diameter_um is None for part in parts):
@@ -55,9 +55,10 @@ def _from_frames(
     return as_examples(grains[rows], taxon.name, [sources[row] for row in rows])
 
 
-def _from_crops(
+def examples_from_crops(
     files: list[Path], taxon: Taxon, root: Path, single: SingleGrains, observer: Observer
 ) -> list[Example]:
+    """One from each file that can be read."""
     examples = []
     for file in files:
         try:
@@ -65,7 +66,7 @@ def _from_crops(
         except PictureError as error:
             observer.report(file, error)
         else:
-            examples.append(example_of(crop, taxon.name, _label(file, root), diameter_um))
+            examples.append(example_of(crop, taxon.name, source_of(file, root), diameter_um))
     return examples
 
 
@@ -82,7 +83,7 @@ def _is_frame(path: Path, taxon: Taxon, batch: Callable[[], Batch]) -> bool:
     return not taxon.pollen or bool(finding.grains.scores.max() > _SURE_SCORE)
 
 
-def _are_frames(files: list[Path], taxon: Taxon, batch: Callable[[], Batch]) -> bool:
+def are_frames(files: list[Path], taxon: Taxon, batch: Callable[[], Batch]) -> bool:
     """By three of them."""
     for path in files[:: len(files) // 3 + 1]:
         try:
@@ -93,7 +94,8 @@ def _are_frames(files: list[Path], taxon: Taxon, batch: Callable[[], Batch]) -> 
     return True
 
 
-def _base(extend: Path | str, mode: Mode) -> Pack:
+def pack_to_extend(extend: Path | str, mode: Mode) -> Pack:
+    """With its examples."""
     base = load_pack(pack_path(extend), examples=True)
     if not base.examples:
         raise ModelError(f"{extend}: it keeps no examples, so it cannot be extended")
@@ -102,7 +104,8 @@ def _base(extend: Path | str, mode: Mode) -> Pack:
     return base
 
 
-def _described(folder: Path, taxa: dict[str, Taxon]) -> dict[str, Taxon]:
+def described_in(folder: Path, taxa: dict[str, Taxon]) -> dict[str, Taxon]:
+    """What the folder's taxa.toml says of these taxa."""
     if not (path := taxa_file(folder)):
         return {}
     described = read_taxa(path)
@@ -111,7 +114,8 @@ def _described(folder: Path, taxa: dict[str, Taxon]) -> dict[str, Taxon]:
     return described
 
 
-def _check_nothing_lost(out: Path, new: Pack) -> None:
+def check_nothing_lost(out: Path, new: Pack) -> None:
+    """Before a new pack overwrites the one at `out`."""
     old = load_pack(out, examples=True)
     lost = {taxon.name for taxon in old.taxa} - {taxon.name for taxon in new.taxa}
     gone = set(old.examples) - set(new.examples)
@@ -150,38 +154,39 @@ def teach_folders(
     optics = optics or OpticsSettings()
     observer = observer or Strict()
     packs = [extend] if isinstance(extend, Path | str) else extend
-    bases = [_base(pack, optics.mode) for pack in packs]
+    bases = [pack_to_extend(pack, optics.mode) for pack in packs]
     examples = [example for base in bases for example in base.examples]
     inside = sorted(Path(folder).iterdir()) if folder else []
     folders = [path for path in inside if path.is_dir() and not path.name.startswith((".", "__"))]
     if not folders and not bases:
         raise SettingError("give a FOLDER that has one sub-folder of pictures for each taxon")
-    names = [same_name(_label(path, path.parent)) for path in folders]
+    names = [same_name(source_of(path, path.parent)) for path in folders]
     taxa = {name: plain_taxon(name) for name in names}
     taxa |= {taxon.name: taxon for base in bases for taxon in base.taxa}
     if folder:
-        taxa |= _described(Path(folder), taxa)
+        taxa |= described_in(Path(folder), taxa)
         for stray in itertools.chain(*stacks_in(Path(folder))):
             if not optics.background or stray.absolute() != optics.background.absolute():
                 observer.report(stray, PictureError("in no taxon's folder; move it into one"))
 
-    backbone = Backbone(optics.mode)
+    networks = next((base.networks for base in bases if base.networks), {})
+    backbone = backbone_for(optics.mode, out, networks)
     single = SingleGrains(optics)
     batch = functools.cache(lambda: Batch(Options(optics=optics), observer))
     may_be_frames = optics.mode == "optical" or optics.wavelength_nm is not None
     for name, path in observer.progress(zip(names, folders, strict=True), len(folders)):
         files, taxon = pictures_of([path], optics, stack), taxa[name]
-        if frames or (frames is None and may_be_frames and _are_frames(files, taxon, batch)):
+        if frames or (frames is None and may_be_frames and are_frames(files, taxon, batch)):
             found = _from_frames(files, taxon, path.parent, batch(), backbone)
         else:
-            found = _from_crops(files, taxon, path.parent, single, observer)
+            found = examples_from_crops(files, taxon, path.parent, single, observer)
         examples += found
 
     if not examples:
         raise SettingError(f"{folder}: no grains found in its sub-folders; add pictures")
-    pack, report = teach(examples, taxa, backbone)
+    pack, report = teach(examples, taxa, backbone, networks)
     if Path(out).exists() and not overwrite:
-        _check_nothing_lost(Path(out), pack)
+        check_nothing_lost(Path(out), pack)
     save_pack(pack, Path(out))
     empty = {name: 0 for name in names if name not in report.examples}
     return replace(report, too_few=empty | report.too_few)
