@@ -12,15 +12,18 @@ from .version import __version__
 __all__ = [
     "Analyzer",
     "EdgepollenError",
+    "Editor",
     "FileResult",
     "Filter",
     "Grains",
+    "Heading",
     "HologramLens",
     "Name",
     "Observer",
     "Optics",
     "OpticsSettings",
     "Options",
+    "Preparation",
     "Reader",
     "Shape",
     "Store",
@@ -39,18 +42,19 @@ __all__ = [
     "read_honey",
     "read_means",
     "read_picture",
+    "read_sample",
     "read_samples",
     "read_slide",
     "teach_folders",
     "teach_from_counts",
     "teach_from_labels",
     "undo_invalid",
-    "undo_naming",
     "with_shapes",
 ]
 
 if TYPE_CHECKING:
     from .config import OpticsSettings
+    from .counting.honey import Preparation
     from .counting.slide import Trap
     from .errors import EdgepollenError
     from .optics.hologram import HologramLens
@@ -63,15 +67,17 @@ if TYPE_CHECKING:
     from .vision.shape import Shape, with_shapes
     from .workflows.analysis import analyze_files
     from .workflows.analyzer import Analyzer
-    from .workflows.batch import Observer, Options
+    from .workflows.batch import Heading, Observer, Options
     from .workflows.compare import apply_factors, compare_with_trap
     from .workflows.crops import classify_files
+    from .workflows.editor import Editor
     from .workflows.export import read_means
     from .workflows.from_counts import teach_from_counts
     from .workflows.honey import read_honey
     from .workflows.invalid import mark_invalid, undo_invalid
     from .workflows.listing import FileResult
-    from .workflows.review import describe_taxon, name_grains, teach_from_labels, undo_naming
+    from .workflows.review import describe_taxon, name_grains, teach_from_labels
+    from .workflows.samples import read_sample
     from .workflows.slide import read_slide
     from .workflows.teaching import teach_folders
 
@@ -85,19 +91,22 @@ _HOMES = {
     "optics.propagation": "Optics",
     "vision.shape": "Shape with_shapes",
     "taxa.namer": "Name load_namer",
+    "counting.honey": "Preparation",
     "counting.slide": "Trap",
     "storage.store": "Store",
     "workflows.analyzer": "Analyzer",
     "workflows.analysis": "analyze_files",
-    "workflows.batch": "Observer Options",
+    "workflows.batch": "Heading Observer Options",
     "workflows.compare": "apply_factors compare_with_trap",
     "workflows.from_counts": "teach_from_counts",
     "workflows.crops": "classify_files",
+    "workflows.editor": "Editor",
     "workflows.export": "read_means",
     "workflows.honey": "read_honey",
     "workflows.invalid": "mark_invalid undo_invalid",
     "workflows.listing": "FileResult",
-    "workflows.review": "describe_taxon name_grains teach_from_labels undo_naming",
+    "workflows.review": "describe_taxon name_grains teach_from_labels",
+    "workflows.samples": "read_sample",
     "workflows.slide": "read_slide",
     "workflows.teaching": "teach_folders",
 }

@@ -10,7 +10,7 @@ from edgepollen.terminal import options as shared
 from edgepollen.terminal.output import Failures, emit, json_option, say
 from edgepollen.workflows.analysis import analyze_files
 
-from .options import options_from
+from .options import heading_from, heading_options, options_from
 
 
 def _summary(taxa: Counter[str | None], rejected: int) -> str:
@@ -31,6 +31,7 @@ def _summary(taxa: Counter[str | None], rejected: int) -> str:
 @click.option(
     "--measure", is_flag=True, help="Put each grain's shape into the JSON, as it is in grains.csv."
 )
+@heading_options
 @shared.jobs_option
 @shared.filter_options
 @shared.mode_option
@@ -47,7 +48,13 @@ def analyze(
     """Find and count the grains in pictures or folders."""
     failures = Failures(as_json)
     analysis = analyze_files(
-        paths, options_from(given), out=out, stack=stack, measure=measure, observer=failures
+        paths,
+        options_from(given),
+        out=out,
+        heading=heading_from(given),
+        stack=stack,
+        measure=measure,
+        observer=failures,
     )
     if as_json:
         for result in analysis:

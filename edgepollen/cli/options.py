@@ -2,9 +2,23 @@
 
 from typing import Any
 
+import click
+
 from edgepollen.records import Filter
-from edgepollen.terminal.options import optics_from
-from edgepollen.workflows.batch import Options
+from edgepollen.terminal.options import optics_from, together
+from edgepollen.workflows.batch import Heading, Options
+
+heading_options = together(
+    click.option(
+        "--sample-id", help="The sample's name in its report.  [default: that of its folder]"
+    ),
+    click.option("--analyst", help="Who signs the report."),
+)
+
+
+def heading_from(given: dict[str, Any]) -> Heading:
+    """From `heading_options`."""
+    return Heading(given["sample_id"], given["analyst"])
 
 
 def options_from(given: dict[str, Any]) -> Options:

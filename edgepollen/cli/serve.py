@@ -29,7 +29,8 @@ from edgepollen.web.server import serving
 def serve(source: Path, host: str | None, port: int | None, as_json: bool) -> None:
     """Serve the dashboard.
 
-    SOURCE is a station file, a state folder, or a folder that `analyze --out` wrote.
+    SOURCE is a station file, a state folder, or a folder that `slide`, `honey` or `analyze --out`
+    wrote.
     """
     folder, web = source, WebSettings()
     if not source.is_dir():

@@ -11,9 +11,11 @@ from edgepollen.counting.slide import Trap
 from edgepollen.errors import NothingReadError, SettingError
 from edgepollen.terminal import options as shared
 from edgepollen.terminal.output import Failures, emit, json_option, say, table
-from edgepollen.workflows.slide import period_rows, read_slide
+from edgepollen.workflows.samples import period_rows
+from edgepollen.workflows.slide import read_slide
 
-from .options import options_from
+from .options import heading_from, heading_options, options_from
+from .written import say_written
 
 
 @click.command()
@@ -55,8 +57,12 @@ from .options import options_from
 @shared.stack_option
 @shared.model_options
 @click.option(
-    "--out", type=shared.FOLDER, default=".", help="For slide.csv and slide.html.  [default: here]"
+    "--out",
+    type=shared.FOLDER,
+    default=".",
+    help="For slide.csv, slide.html and a database.  [default: here]",
 )
+@heading_options
 @shared.jobs_option
 @shared.filter_options
 @json_option
@@ -90,9 +96,10 @@ def slide(
             paths,
             trap,
             options_from(options),
+            out,
             step_mm=step_mm,
             across=across,
-            skip=out,
+            heading=heading_from(options),
             stack=options["stack"],
             observer=failures,
         )
@@ -112,6 +119,5 @@ def slide(
             ("day from", "taxon", "grains", "per m³", "low", "high"),
             (row[1:2] + row[3:8] for row in period_rows("", read.days)),
         )
-    page = read.write(out)
-    say(f"Wrote {page} and {page.with_suffix('.csv')}", aside=options["as_json"])
+    say_written(read, aside=options["as_json"])
     return failures.exit()

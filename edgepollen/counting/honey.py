@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from edgepollen.errors import SettingError
 from edgepollen.records import UNKNOWN
+
+from .concentration import poisson_interval
 
 FEWEST_GRAINS = 500
 
@@ -23,6 +26,33 @@ def louveaux_class(percent: float) -> str:
     if percent > 45:
         return "predominant"
     return "secondary" if percent >= 16 else "important minor" if percent >= 3 else "minor"
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How a honey's slide was made, from which its grains per 10 g follow.
+
+    Attributes:
+        honey_g: The honey that gave the sediment.
+        spread_mm2: The area over which sediment was spread evenly: the cover slip, or the filter.
+        share_spread: How much of the sediment was spread there, from 0 to 1.
+    """
+
+    honey_g: float
+    spread_mm2: float
+    share_spread: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (self.honey_g > 0 and self.spread_mm2 > 0 and 0 < self.share_spread <= 1):
+            raise SettingError("a preparation's figures are above 0, and its share is at most 1")
+
+    def per_10_g(self, count: int, read_mm2: float) -> tuple[int, int, int]:
+        """The number of grains, and its 95% interval, to three figures."""
+        read_g = self.honey_g * self.share_spread * read_mm2 / self.spread_mm2
+        amount, low, high = (
+            round(float(f"{10 * n / read_g:.3g}")) for n in (count, *poisson_interval(count))
+        )
+        return amount, low, high
 
 
 @dataclass(frozen=True)

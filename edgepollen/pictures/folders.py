@@ -24,6 +24,7 @@ _OTHER = frozenset(
 _PICTURES = PHOTOS | _TIFF | _HEIC | _SCANNER | _OTHER
 WRITTEN = (".marked.jpg", ".fused.png", ".amplitude.png", ".phase.png", ".grains.png")  # by us
 _UNFINISHED = (".bak", ".tmp", ".part", ".crdownload", "~")  # copies, which would count twice
+_STORED = ".jpgs"  # the previews and crops beside a database
 _STARTS: dict[Kind, bytes] = {
     "tiff": rb"II[*+]\0|MM\0[*+]",
     "photo": rb"\xff\xd8\xff|\x89PNG|BM.{4}\0{4}|RIFF.{4}WEBP",
@@ -56,7 +57,7 @@ def kind_of(path: Path) -> Kind | None:
 
 
 def _is_picture(path: Path) -> bool:
-    if path.name[0] == "." or path.name.lower().endswith(_UNFINISHED):
+    if path.name[0] == "." or path.name.lower().endswith((*_UNFINISHED, _STORED)):
         return False
     if path.suffix.lower() in _PICTURES:
         return True

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from msgspec import structs
+
 from edgepollen.config import Settings
 from edgepollen.counting.concentration import share_of_deposit, with_counts
 from edgepollen.errors import StorageError
@@ -161,6 +163,8 @@ class Recorder:
         known = store.taxa.not_pollen()  # after a full or damaged disk, it may lack the pack's
         if lacking := [t for t in entry.taxa if not t.pollen and t.name not in known]:
             store.corrections.describe(lacking, by_person=False)
+        named = store.taxa.current_names(measurement.named)
+        measurement = structs.replace(measurement, named=named)
         with store.transaction():
             if content:
                 content = content if room else content.without_pictures()

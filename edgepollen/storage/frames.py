@@ -73,9 +73,32 @@ class FrameStore:
         """In the order in which they were stored."""
         return self._read("WHERE frame > ? ORDER BY frame LIMIT ?", after, most)
 
-    def of_sample(self, sample: int) -> list[Frame]:
-        """In the sample's order."""
-        return self._read("WHERE sample = ? ORDER BY position", sample)
+    def of_sample(self, sample: int | None, first: int = 0, most: int = NO_LIMIT) -> list[Frame]:
+        """In the sample's order, from this position on. With None, those of no sample or cycle."""
+        if sample is None:
+            return self._read("WHERE sample IS NULL AND measurement IS NULL")
+        return self._read(
+            "WHERE sample = ? AND position >= ? ORDER BY position LIMIT ?", sample, first, most
+        )
+
+    def beside(self, frame: Frame) -> tuple[int | None, int | None]:
+        """The numbers of the one before and the one after: in its sample, or else in time."""
+        order = "position" if frame.sample else "frame"
+        before, after = (
+            self._database.value(
+                f"SELECT frame FROM frames WHERE sample {'=' if frame.sample else 'IS'} ?"
+                f" AND {order} {side} ? ORDER BY {order} {way} LIMIT 1",
+                frame.sample,
+                getattr(frame, order),
+            )
+            for side, way in (("<", "DESC"), (">", "ASC"))
+        )
+        return before, after
+
+    def scales(self, sample: int) -> list[float | None]:
+        """Those of a sample's frames, in µm to a pixel."""
+        rows = self._database.rows("SELECT DISTINCT um_per_px FROM frames WHERE sample = ?", sample)
+        return [row[0] for row in rows]
 
     def counts(self, frames: Sequence[int]) -> dict[int, int]:
         """How many grains count in each."""
@@ -86,9 +109,12 @@ class FrameStore:
         )
         return dict.fromkeys(frames, 0) | {row[0]: row[1] for row in rows}
 
-    def with_labels(self) -> set[int]:
-        """The numbers of those in which people have named grains."""
-        rows = self._database.rows("SELECT DISTINCT frame FROM grains WHERE label IS NOT NULL")
+    def corrected(self) -> set[int]:
+        """The numbers of those in which people have named grains or changed boxes."""
+        rows = self._database.rows(
+            "SELECT frame FROM grains WHERE label IS NOT NULL"
+            " UNION SELECT frame FROM grains WHERE box_edit != ''"
+        )
         return {row[0] for row in rows}
 
     def _file(self, frame: int) -> str:
@@ -125,7 +151,7 @@ class FrameStore:
         """Drop a frame whose file shows something else now. Its named grains stay, as examples."""
         file = self._file(frame)
         with self._database.transaction():
-            self._grains.drop_unlabelled(frame)
+            self._grains.drop_untouched(frame)
             self._database.rows("DELETE FROM frames WHERE frame = ?", frame)
         self._files.delete(file)
 

@@ -5,6 +5,8 @@ import os
 import sqlite3
 from collections.abc import Callable
 
+import msgspec
+
 # A collector's database has this table too, in SQLite or PostgreSQL. Times are ISO 8601 in UTC.
 _MEASUREMENTS = """CREATE TABLE IF NOT EXISTS measurements (
     station TEXT NOT NULL, id TEXT NOT NULL, sequence BIGINT NOT NULL, revision BIGINT NOT NULL,
@@ -40,14 +42,20 @@ CREATE TABLE edits (
 
 # `Sample`, `Frame` and `StoredGrain` explain the columns. The view `current_grains` is the one
 # definition of a grain's name and of whether it counts: a person's label overrules both the pack
-# and the filter, and a taxon that is not pollen never counts.
+# and the filter, a pack's answer follows its taxon's renaming, a taxon that is not pollen never
+# counts, and a deleted box is gone.
 _SCHEMA_2 = """
 CREATE TABLE samples (
     sample INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, name TEXT NOT NULL,
-    created TEXT, analyst TEXT NOT NULL DEFAULT '', parameters TEXT NOT NULL DEFAULT '{}');
+    created TEXT, analyst TEXT NOT NULL DEFAULT '', parameters TEXT NOT NULL DEFAULT '{}',
+    output TEXT, finished INTEGER NOT NULL DEFAULT 1, stale INTEGER NOT NULL DEFAULT 0);
+CREATE TABLE steps (
+    step INTEGER PRIMARY KEY AUTOINCREMENT, author TEXT NOT NULL,
+    undone INTEGER NOT NULL DEFAULT 0, what TEXT NOT NULL, changes BLOB NOT NULL);
+CREATE INDEX by_author ON steps (author, undone);
 CREATE TABLE taxa (
     name TEXT PRIMARY KEY, display TEXT NOT NULL DEFAULT '', plant_group TEXT, nectar INTEGER,
-    pollen INTEGER NOT NULL, described INTEGER NOT NULL DEFAULT 0);
+    pollen INTEGER NOT NULL, described INTEGER NOT NULL DEFAULT 0, now_called TEXT);
 INSERT INTO taxa (name, pollen, described) VALUES ('not pollen', 0, 1);
 ALTER TABLE frames ADD COLUMN sample INTEGER;
 ALTER TABLE frames ADD COLUMN position INTEGER;
@@ -60,6 +68,8 @@ ALTER TABLE frames ADD COLUMN share_lit REAL NOT NULL DEFAULT 1;
 ALTER TABLE frames ADD COLUMN source TEXT;
 ALTER TABLE frames ADD COLUMN source_stamp TEXT;
 ALTER TABLE frames ADD COLUMN output TEXT;
+ALTER TABLE frames ADD COLUMN stale INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX unwritten ON frames (frame) WHERE stale > 0;
 CREATE INDEX by_sample ON frames (sample, position) WHERE sample IS NOT NULL;
 ALTER TABLE grains ADD COLUMN found_by TEXT;
 ALTER TABLE grains ADD COLUMN named_by TEXT;
@@ -75,11 +85,26 @@ CREATE TABLE renamed_frames (
 CREATE TABLE renamed_grains (
     pack TEXT NOT NULL, grain INTEGER NOT NULL, named_by TEXT, taxon TEXT, best TEXT,
     confidence REAL, rival TEXT, evidence BLOB, PRIMARY KEY (pack, grain)) WITHOUT ROWID;
-CREATE VIEW current_grains AS SELECT grains.*, coalesce(label, taxon) AS name,
-    CASE WHEN label IS NULL AND rejected != '' THEN rejected
-        WHEN coalesce(label, taxon) IN (SELECT name FROM taxa WHERE NOT pollen)
-        THEN coalesce(label, taxon) ELSE '' END AS left_out
-    FROM grains
+ALTER TABLE grains ADD COLUMN box_edit TEXT NOT NULL DEFAULT '';
+ALTER TABLE grains ADD COLUMN found_box TEXT;
+ALTER TABLE grains ADD COLUMN span INTEGER;
+ALTER TABLE grains ADD COLUMN excluded TEXT NOT NULL DEFAULT '';
+ALTER TABLE grains ADD COLUMN same_as INTEGER;
+UPDATE grains SET span = 0 WHERE frame IN (SELECT frame FROM frames WHERE result IS NOT NULL);
+CREATE INDEX edited ON grains (frame) WHERE box_edit != '';
+CREATE INDEX tallied ON grains
+    (frame, span, label, taxon, rejected, excluded, box_edit, score, confidence, x0, y0)
+    WHERE span IS NOT NULL;
+CREATE INDEX doubtful ON grains (coalesce(score, 1) * coalesce(confidence, 1))
+    WHERE label IS NULL AND rejected = '' AND taxon IS NOT 'unknown';
+CREATE INDEX spores ON grains (grain) WHERE label IS NULL AND rejected = 'spore';
+CREATE VIEW current_grains AS SELECT *,
+    CASE WHEN excluded != '' THEN excluded
+        WHEN label IS NULL AND rejected != '' THEN rejected
+        WHEN name IN (SELECT taxa.name FROM taxa WHERE NOT pollen) THEN name
+        ELSE '' END AS left_out
+    FROM (SELECT *, coalesce(label, (SELECT now_called FROM taxa WHERE name = taxon), taxon) AS name
+        FROM grains WHERE box_edit != 'deleted')
 """
 _NOT_SHAPE = ("box", "score", "taxon", "diameter_um", "best", "confidence", "plane")
 
@@ -107,7 +132,7 @@ def separate_taxa(connection: sqlite3.Connection) -> None:
         for taxon in taxa:
             facts = (taxon.get("display", ""), taxon.get("group"), taxon.get("nectar"))
             connection.execute(
-                "INSERT OR IGNORE INTO taxa VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT OR IGNORE INTO taxa VALUES (?, ?, ?, ?, ?, ?, NULL)",
                 (taxon["name"], *facts, taxon.get("pollen", True), by_person),
             )
     _run(
@@ -163,10 +188,34 @@ def _credit_models(connection: sqlite3.Connection) -> None:
         )
 
 
+def _edits_to_steps(connection: sqlite3.Connection) -> None:
+    """Database 1 kept each labelling's earlier labels. A reference sample's is no step."""
+    labels = dict(connection.execute("SELECT grain, label FROM grains WHERE label IS NOT NULL"))
+    patches: dict[int, list[object]] = {}
+    for edit, grain, earlier, quality in connection.execute(
+        "SELECT edit, grain, earlier, json_extract(payload, '$.quality') FROM edits"
+        " JOIN grains USING (grain) LEFT JOIN frames USING (frame)"
+        " LEFT JOIN measurements ON id = measurement ORDER BY edit DESC"
+    ).fetchall():
+        if quality != "reference" or earlier:
+            before, after = {"label": earlier}, {"label": labels.get(grain)}
+            patch = {"grains": [grain], "before": before, "after": after}
+            patches.setdefault(edit, []).append(patch)
+        labels[grain] = earlier
+    for edit, grains in patches.items():
+        what = "an earlier naming"
+        connection.execute(
+            "INSERT INTO steps VALUES (?, '', 0, ?, ?)",
+            (edit, what, msgspec.msgpack.encode({"what": what, "grains": grains})),
+        )
+    connection.execute("DROP TABLE edits")
+
+
 def _to_2(connection: sqlite3.Connection) -> None:
     _run(connection, _SCHEMA_2)
     _unpack_results(connection)
     _credit_models(connection)
+    _edits_to_steps(connection)
     separate_taxa(connection)
     connection.execute("ALTER TABLE frames DROP COLUMN result")
     connection.execute("DELETE FROM days")  # `Store` works them out again, by today's rules

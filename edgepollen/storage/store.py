@@ -16,6 +16,7 @@ from .naming import NamingStore
 from .outbox import Outbox
 from .samples import SampleStore
 from .state import SITE, Site, StateStore
+from .tallies import TallyStore
 from .taxa import TaxonStore
 
 
@@ -33,6 +34,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         self.samples = SampleStore(self.database)
         self.frames = FrameStore(self.database)
         self.grains = GrainStore(self.database)
+        self.tallies = TallyStore(self.database)
         self.taxa = TaxonStore(self.database)
         self.naming = NamingStore(self.database)
         self.factors = FactorStore(self.database)

@@ -23,6 +23,13 @@ _NOT_POLLEN = (
     "fibre",
     "fibres",
     "not pollen",
+    # The moulds whose spores aerobiologists count most.
+    "alternaria",
+    "cladosporium",
+    "epicoccum",
+    "ganoderma",
+    "pleospora",
+    "stemphylium",
 )
 
 

@@ -13,16 +13,21 @@ _ALIKE = 0.35  # mean cosine between two groups' grains at which they are still 
 _SIZE_WEIGHT = 0.8  # taken off the cosine for each unit of difference in log size
 
 
+def similarities(embeddings: Floats, origin: Floats, sizes: Floats) -> Floats:
+    """n × n: how alike each two grains are, in look and in size."""
+    seen = unit(embeddings - (origin + embeddings.mean(0)) / 2)
+    return seen @ seen.T - _SIZE_WEIGHT * np.abs(np.log(sizes) - np.log(sizes)[:, None])
+
+
 def look_alikes(embeddings: Floats, origin: Floats, sizes: Floats) -> list[list[int]]:
     """Row numbers by average linkage: the largest group and its most typical grain first."""
     if not len(embeddings):
         return []
-    seen = unit(embeddings - (origin + embeddings.mean(0)) / 2)
-    alike = seen @ seen.T - _SIZE_WEIGHT * np.abs(np.log(sizes) - np.log(sizes)[:, None])
-    between, groups = alike.copy(), [[i] for i in range(len(seen))]
+    alike = similarities(embeddings, origin, sizes)
+    between, groups = alike.copy(), [[i] for i in range(len(alike))]
     np.fill_diagonal(between, -np.inf)
     while True:
-        a, b = divmod(int(between.argmax()), len(seen))
+        a, b = divmod(int(between.argmax()), len(alike))
         if between[a, b] < _ALIKE:
             break
         weight = len(groups[a]) / (len(groups[a]) + len(groups[b]))

@@ -2,6 +2,7 @@
 
 import hashlib
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
@@ -152,3 +153,25 @@ def load_pack(path: Path, *, examples: bool = False) -> Pack:
         ) from None
     head = Head(centre, *shaped, index.logit_scale, index.min_similarity)
     return Pack(index.mode, index.backbone, tuple(index.taxa), head, tuple(kept), networks)
+
+
+def listed_examples(path: Path) -> list[Example]:
+    """A pack's, without their pictures."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return msgspec.json.decode(
+                member(archive, "pack.json", 50_000_000), type=_Index
+            ).examples
+    except (OSError, *BAD_ARCHIVE):
+        raise ModelError(f"{path}: the pack cannot be read") from None
+
+
+def example_jpegs(path: Path, numbers: Iterable[int]) -> list[bytes]:
+    """The pictures of some of `listed_examples`."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(info.file_size for info in archive.infolist()) > 10**9:
+                raise ValueError
+            return [member(archive, f"examples/{number}.jpg") for number in numbers]
+    except (OSError, *BAD_ARCHIVE):
+        raise ModelError(f"{path}: an example's picture is missing or damaged") from None

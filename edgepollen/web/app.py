@@ -9,7 +9,8 @@ from werkzeug.exceptions import HTTPException
 from edgepollen.errors import EdgepollenError
 from edgepollen.storage.store import Store
 
-from . import invalid, pages, review
+from . import corrections, invalid, pages, review, samples, viewer
+from .files import FileWriter
 from .guard import guard
 
 
@@ -20,6 +21,10 @@ def create_app(folder: Path, password: str | None = None) -> Flask:
     app.register_blueprint(pages.pages)
     app.register_blueprint(invalid.invalid)
     app.register_blueprint(review.review)
+    app.register_blueprint(corrections.corrections)
+    app.register_blueprint(samples.samples)
+    app.register_blueprint(viewer.viewer)
+    FileWriter(app, folder)
 
     @app.before_request
     def open_store() -> None:

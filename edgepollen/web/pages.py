@@ -52,7 +52,7 @@ def number_argument(name: str, default: int) -> int:
 def now() -> Any:
     store = current_store()
     if not store.site.name:
-        return redirect(url_for(".frames"))
+        return redirect(url_for("samples.index"))
     latest, day, rows = store.measurements.latest(), None, []
     if latest:
         today = latest.start.astimezone(time_zone(store.site.timezone)).date()
@@ -158,7 +158,10 @@ def download(span: Span) -> Response:
 @pages.get("/frames")
 def frames() -> str:
     store = current_store()
-    found = store.frames.all(number_argument("after", 0), PAGE)
+    if sample := number_argument("sample", 0):
+        found = store.frames.of_sample(sample, number_argument("first", 0), PAGE)
+    else:
+        found = store.frames.all(number_argument("after", 0), PAGE)
     counts = store.frames.counts([frame.frame for frame in found])
     return render_template("frames.html", frames=found, counts=counts, more=len(found) == PAGE)
 

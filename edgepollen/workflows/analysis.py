@@ -7,7 +7,7 @@ from pathlib import Path
 from edgepollen.records import Grains, View
 from edgepollen.vision.shape import with_shapes
 
-from .batch import Batch, Observer, Options
+from .batch import Batch, Heading, Observer, Options
 from .listing import FileResult, found_result
 from .paths import inputs
 
@@ -16,13 +16,18 @@ class Analysis:
     """A run of `analyze_files`. Iterating over it does the work, and gives each file's result."""
 
     def __init__(
-        self, batch: Batch, files: list[Path], out: Path | None, stack: bool, measure: bool
+        self,
+        batch: Batch,
+        files: list[Path],
+        out: Path | None,
+        heading: Heading | None,
+        measure: bool,
     ) -> None:
         self.files = files
         self.taxa = batch.analyzer.taxa
         self._batch = batch
         self._out = out
-        self._stack = stack
+        self._heading = heading
         self._measure = measure
 
     def _keep(self, grains: Grains, view: View) -> Grains:
@@ -37,7 +42,7 @@ class Analysis:
         if self._out:
             from .results import fill_folder
 
-            return fill_folder(self._out, self.files, self._batch, stack=self._stack)
+            return fill_folder(self._out, self.files, self._batch, self._heading)
         return (result for _, result in self._batch.each(self.files, self._work))
 
 
@@ -46,6 +51,7 @@ def analyze_files(
     options: Options | None = None,
     *,
     out: Path | str | None = None,
+    heading: Heading | None = None,
     stack: bool = False,
     measure: bool = False,
     observer: Observer | None = None,
@@ -56,7 +62,8 @@ def analyze_files(
         paths: Pictures, or folders of them.
         options: The models, the scale and the filter.
         out: A folder for marked pictures, grains.csv and a database that `serve` opens. Files
-            that were done before are not done again, and names given by people stay.
+            that were done before are not done again, and people's corrections stay.
+        heading: With `out`, the sample's id and its analyst, for the report.
         stack: The pictures of each folder are one focus stack.
         measure: Give each grain's shape. With `out`, it is always given.
         observer: Is told of progress and of bad files.
@@ -66,4 +73,4 @@ def analyze_files(
     folder = None if out is None else Path(out)
     background = batch.options.optics.background
     files = inputs(given, folder, background, stack=stack, planes=batch.lens is not None)
-    return Analysis(batch, files, folder, stack, measure)
+    return Analysis(batch, files, folder, heading, measure)

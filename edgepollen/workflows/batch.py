@@ -42,6 +42,19 @@ class Options:
     jobs: int = 1
 
 
+@dataclass(frozen=True)
+class Heading:
+    """What a report says of its sample. With None, what an earlier run was told stays.
+
+    Attributes:
+        sample_id: The lab's name for the sample. At first, that of its folder or file.
+        analyst: Who signs the report.
+    """
+
+    sample_id: str | None = None
+    analyst: str | None = None
+
+
 class Observer(Protocol):
     """Follows a run over many files. Without one, the first bad file raises its error."""
 
@@ -63,12 +76,12 @@ class Strict:
 
 
 class Batch:
-    """Holds the models for a run. `unread` counts the files that it has left out."""
+    """Holds the models for a run. `unread` has the files that it has left out, with why."""
 
     def __init__(self, options: Options | None = None, observer: Observer | None = None) -> None:
         self.options = options or Options()
         self.observer = observer or Strict()
-        self.unread = 0
+        self.unread: dict[Path, str] = {}
         self._own = threading.local()
         self.lens = None
         if self.options.optics.mode == "hologram":
@@ -114,7 +127,7 @@ class Batch:
                     with naming(path):
                         result = pending.popleft().result() if jobs > 1 else work(path)
                 except PictureError as error:
-                    self.unread += 1
+                    self.unread[path] = str(error).removeprefix(f"{path}: ")
                     self.observer.report(path, error)
                 else:
                     yield path, result

@@ -1,5 +1,6 @@
 """The pictures that `--out` writes for people to look at."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from .findings import Finding
 Mark = tuple[Sequence[float], str | None, bool]  # a box, its name, and whether it counts
 _MOST_IN_MONTAGE = 50
 _GREEN = (0, 170, 60)
+_DARK_GREEN = (0, 80, 30)
+_WHITE = (255, 255, 255)
 _RED = (220, 40, 40)
+_SCREEN_PX = 1200  # lines are two pixels wide when the whole picture is shown at this size
 _SMALLEST_NUMBERED_PX = 10  # beside a smaller box, a number would hide the neighbours
 
 
@@ -51,24 +55,32 @@ def marks_of(grains: Grains) -> list[Mark]:
 def write_marked(name: str, overview: Picture, width: int, marks: Iterable[Mark]) -> None:
     """Counted grains in green with their number in the CSV; other things in red.
 
-    The boxes refer to a picture that is `width` pixels wide.
+    The boxes refer to a picture that is `width` pixels wide. Marks come in the CSV's order.
     """
     picture = in_colour(overview).copy()
     zoom = picture.shape[1] / width
-    number = 0
-    for box, taxon, counts in sorted(marks, key=lambda mark: mark[2]):  # green over red
+    line_px = max(round(max(picture.shape[:2]) / _SCREEN_PX * 2), 2)
+    counted = []
+    for box, taxon, counts in marks:
         x0, y0, x1, y1 = (round(side * zoom) for side in box)
-        cv2.rectangle(picture, (x0, y0), (x1, y1), _GREEN if counts else _RED, 1 + (x1 - x0) // 60)
-        if not counts:
-            continue
-        number += 1
-        if x1 - x0 >= _SMALLEST_NUMBERED_PX:
-            size = min(max((x1 - x0) / 130, 0.35), 1.5)
-            weight = 2 if size > 0.9 else 1
-            text, at = f"{number} {taxon or ''}", (x0, max(y0 - 3, 10))
-            font = cv2.FONT_HERSHEY_SIMPLEX
-            cv2.putText(picture, text, at, font, size, _GREEN, weight, cv2.LINE_AA)
+        line = min(line_px, max((x1 - x0) // 6, 1))
+        corners = (x0 - line // 2, y0 - line // 2), (x1 + line // 2, y1 + line // 2)
+        cv2.rectangle(picture, *corners, _GREEN if counts else _RED, line)
+        if counts:
+            counted.append((x0, y0 - line - 3, x1 - x0, taxon))
+    for number, (x, y, side, taxon) in enumerate(counted, 1):
+        if side >= _SMALLEST_NUMBERED_PX:
+            size = min(max(side / 80, 0.4), line_px / 4)
+            text = f"{number} {_in_ascii(taxon or '')}", (x, max(y, round(25 * size)))
+            for colour, weight in ((_WHITE, 3), (_DARK_GREEN, 1)):  # shows on any ground
+                style = cv2.FONT_HERSHEY_SIMPLEX, size, colour, round(weight + size - 0.1)
+                cv2.putText(picture, *text, *style, cv2.LINE_AA)
     write_picture(Path(f"{name}.marked.jpg"), picture)
+
+
+def _in_ascii(name: str) -> str:
+    """OpenCV's font has no accents."""
+    return unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
 
 
 def write_pictures(name: str, path: Path, finding: Finding, lens: HologramLens | None) -> None:

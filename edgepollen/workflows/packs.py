@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import msgspec
 from edgepollen.config import load_settings
 from edgepollen.storage.state import TAUGHT, TaughtPack
 from edgepollen.storage.store import Store
+
+one_network = threading.Lock()  # a Pi has memory for one at work beside the station's
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""Reviewing stored grains: group look-alikes, name them, and teach a pack from the names."""
+"""Reviewing stored grains: find look-alikes, name them, and teach a pack from the names."""
 
 import hashlib
-import threading
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,64 +10,39 @@ import numpy as np
 
 from edgepollen.errors import SettingError
 from edgepollen.pictures.files import decoded
-from edgepollen.records import RESERVED_NAMES, Floats, Taxon
-from edgepollen.storage.database import NO_LIMIT
+from edgepollen.records import Floats, Taxon
 from edgepollen.storage.grains import StoredGrain
 from edgepollen.storage.state import TAUGHT, Key, TaughtPack
 from edgepollen.storage.store import Store
-from edgepollen.taxa.descriptions import plain_taxon, same_name
-from edgepollen.taxa.groups import look_alikes
-from edgepollen.taxa.namer import is_classifier, pack_path
-from edgepollen.taxa.pack import Example, load_pack, save_pack
-from edgepollen.taxa.teaching import FEWEST_EXAMPLES, REVIEWED, Report, teach
+from edgepollen.taxa.groups import look_alikes, similarities
+from edgepollen.taxa.namer import pack_path
+from edgepollen.taxa.pack import save_pack
+from edgepollen.taxa.teaching import FEWEST_EXAMPLES, Report, teach
 from edgepollen.vision.backbone import Backbone
 
-from .packs import digest_of
-from .results import refresh_folder
+from .editor import Editor
+from .examples import kept_pack_examples, labelled_examples, pack_example_taxa
+from .packs import digest_of, one_network
 
 REPORT = Key("report", Report)  # of the last teaching
-_MOST_OF_A_TAXON = 400  # the newest
-_one_backbone = threading.Lock()  # a Pi has memory for one at work beside the station's
+_CANDIDATES = 600  # for look-alikes
+_CLOSE = 0.5  # the similarity from which a grain is offered the same name
 _embeddings: cachetools.LRUCache[bytes, Floats] = cachetools.LRUCache(1000)
 
 
 def taxon_named(store: Store, typed: str) -> str:
     """The taxon that has this name or display name in any case, or else a new one."""
-    name = same_name(typed)
-    if not name:
-        raise SettingError("Type the plant's name first.")
-    if name.casefold() in RESERVED_NAMES:
-        raise SettingError(f"{name} cannot name a taxon.")
-    for taxon in store.taxa.all().values():
-        if name.casefold() in (taxon.name.casefold(), taxon.display.casefold()):
-            return taxon.name
-    describe_taxon(store, plain_taxon(name))
-    return name
+    return Editor(store).taxon(typed)
 
 
 def name_grains(store: Store, grains: Sequence[int], name: str) -> int:
-    """Give grains a name, and revise every result that holds them. Returns how many there were.
-
-    Args:
-        store: A station's state folder, or one that `analyze --out` wrote.
-        grains: Their numbers in the store.
-        name: A taxon, which is made if it is new; or "not pollen".
-    """
-    change = store.corrections.label(grains, taxon_named(store, name))
-    refresh_folder(store, change.frames)
-    return change.grains
-
-
-def undo_naming(store: Store) -> int:
-    """Take back the last `name_grains`. Returns how many grains it had named."""
-    change = store.corrections.undo()
-    refresh_folder(store, change.frames)
-    return change.grains
+    """Short for `Editor(store).name`. Returns how many grains there were."""
+    return len(Editor(store).name(grains, name).grains)
 
 
 def describe_taxon(store: Store, taxon: Taxon) -> None:
-    """Add a taxon, or change what is said of it. If it is not pollen, its grains cease to count."""
-    refresh_folder(store, store.corrections.describe([taxon]).frames)
+    """Short for `Editor(store).describe`."""
+    Editor(store).describe(taxon)
 
 
 def _embedding(jpeg: bytes, backbone: Backbone) -> Floats:
@@ -78,35 +52,43 @@ def _embedding(jpeg: bytes, backbone: Backbone) -> Floats:
     return _embeddings[key]
 
 
-def group_look_alikes(store: Store, grains: Sequence[StoredGrain]) -> list[list[StoredGrain]]:
-    """The largest group first. Grains whose pictures are gone are left out."""
+def _looks(
+    store: Store, grains: Sequence[StoredGrain]
+) -> tuple[list[StoredGrain], tuple[Floats, Floats, Floats]]:
+    """Those whose pictures are there, and what `similarities` takes of them."""
     seen = [(grain, jpeg) for grain in grains if (jpeg := store.grains.crop(grain.grain))]
-    with _one_backbone:
+    with one_network:
         backbone = Backbone(store.site.mode)
         embeddings = np.array([_embedding(jpeg, backbone) for _, jpeg in seen])
     sizes = np.array([max(g.x1 - g.x0, g.y1 - g.y0, 1) for g, _ in seen])
-    groups = look_alikes(embeddings, backbone.origin, sizes)
-    return [[seen[row][0] for row in group] for group in groups]
+    return [grain for grain, _ in seen], (embeddings, backbone.origin, sizes)
 
 
-def _examples_of_pack(pack: str, replace: bool) -> Sequence[Example]:
-    path = pack_path(pack)
-    examples = () if is_classifier(path) else load_pack(path, examples=True).examples
-    if not examples and not replace:
-        raise SettingError(
-            f"{path.name} keeps no examples, so the new pack would know only the taxa named"
-            " here. Tick the box to accept that."
-        )
-    return examples
+def group_look_alikes(store: Store, grains: Sequence[StoredGrain]) -> list[list[StoredGrain]]:
+    """The largest group first. Grains whose pictures are gone are left out."""
+    if not grains:
+        return []
+    seen, looks = _looks(store, grains)
+    return [[seen[row] for row in group] for group in look_alikes(*looks)]
 
 
-def _labelled_examples(store: Store) -> list[Example]:
-    return [
-        Example(label, f"{REVIEWED}{grain.grain}", grain.diameter_um, jpeg)
-        for label in store.grains.label_counts()
-        for grain in store.grains.labelled(label, NO_LIMIT, _MOST_OF_A_TAXON)
-        if (jpeg := store.grains.crop(grain.grain))
-    ]
+def grains_like(
+    store: Store, examples: Sequence[StoredGrain]
+) -> tuple[list[StoredGrain], list[StoredGrain]]:
+    """Those that may need the same correction: the close ones and the rest, the most alike first.
+
+    It looks among the newest that nobody has named, and of which the models said the same.
+    """
+    own = {grain.grain for grain in examples}
+    others = [g for g in store.grains.answered_like(examples, _CANDIDATES) if g.grain not in own]
+    seen, looks = _looks(store, [*examples, *others])
+    known = sum(grain.grain in own for grain in seen)
+    if not 0 < known < len(seen):
+        return [], []
+    alike = similarities(*looks)[known:, :known].mean(1)
+    ranked = [seen[known + row] for row in np.argsort(-alike)]
+    close = int((alike >= _CLOSE).sum())
+    return ranked[:close], ranked[close:]
 
 
 def teach_from_labels(store: Store, *, replace: bool = False) -> tuple[Report, list[str]]:
@@ -120,21 +102,25 @@ def teach_from_labels(store: Store, *, replace: bool = False) -> tuple[Report, l
         store: A station's state folder, or one that `analyze --out` wrote.
         replace: Go on even if the configured pack keeps no examples.
     """
-    site, taxa = store.site, store.taxa.all()
+    site, taxa = store.site, store.taxa.known()
     base_digest = digest_of(site.pack)
-    examples = list(_examples_of_pack(site.pack, replace)) if site.pack else []
-    examples += _labelled_examples(store)
+    if site.pack and not replace and not pack_example_taxa(store):
+        raise SettingError(
+            f"{pack_path(site.pack).name} keeps no examples, so the new pack would know only the"
+            " taxa named here. Tick the box to accept that."
+        )
+    examples = kept_pack_examples(store) if pack_example_taxa(store) else []
+    examples += labelled_examples(store)
     counts = Counter({example.jpeg: example.taxon for example in examples}.values())
-    few = sorted(name for name, count in counts.items() if count < FEWEST_EXAMPLES)
-    if not any(taxa.get(name, Taxon(name)).pollen for name in counts if name not in few):
+    plants = [name for name in counts if taxa.get(name, Taxon(name)).pollen]
+    if all(counts[name] < FEWEST_EXAMPLES for name in plants):
         raise SettingError(f"Name at least {FEWEST_EXAMPLES} grains of one plant first.")
-    with _one_backbone:
-        enough = [example for example in examples if example.taxon not in few]
-        pack, report = teach(enough, taxa, Backbone(site.mode))
+    with one_network:
+        pack, report = teach(examples, taxa, Backbone(site.mode))
     file = f"packs/{pack.id}.pack"
     save_pack(pack, store.folder / file)
     with store.transaction():
         store.state.set(TAUGHT, TaughtPack(file, site.pack, base_digest))
         store.state.set(REPORT, report)
         store.set_site(msgspec.structs.replace(site, taxa=pack.taxa))
-    return report, few
+    return report, list(report.too_few)

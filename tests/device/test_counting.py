@@ -11,11 +11,12 @@ from scenes import ODD_NAME, START, measurement, run
 from scipy.stats import chi2
 
 from edgepollen.counting.concentration import concentration, poisson_interval, share_of_deposit
-from edgepollen.counting.honey import louveaux_class, spectrum
+from edgepollen.counting.fields import Field, stretches
+from edgepollen.counting.honey import Preparation, louveaux_class, spectrum
 from edgepollen.counting.levels import load_levels
 from edgepollen.counting.means import Mean, means
 from edgepollen.counting.seasons import seasons
-from edgepollen.counting.slide import Transect, Trap, periods
+from edgepollen.counting.slide import Trap, periods, read_along
 from edgepollen.records import Count, Taxon
 from edgepollen.storage.archive import Archive
 
@@ -154,14 +155,29 @@ def test_the_honey_example_of_the_docs():
 
 
 def test_the_slide_example_of_the_docs():
-    transects = [
-        Transect(np.array([[0, 48, 0.5]]), np.linspace(0.1, 47.9, 36), ["betula"] * 36)
-    ] * 4
-    (day,), hours = periods(transects, Trap(START), 24), periods(transects, Trap(START), 2)
+    trap, grains = Trap(START), {span: Counter(betula=12) for span in range(12)}
+    whole, half = (read_along(np.array([[0, end, 0.5]] * 4), trap) for end in (48, 24))
+    (day,), hours = periods(whole, trap, 24, grains), periods(whole, trap, 2, grains)
     assert (day.air_m3, day.read_mm2, day.total) == (14.4, 96, Count(144, 70.0, (59.0, 82.4)))
     assert [span.total.per_m3 for span in hours] == [70.0] * 12
-    half = [Transect(np.array([[0, 24, 0.5]]), np.zeros(0), [])]
-    assert (periods(half, Trap(START), 24)[0].total, periods(half, Trap(START), 2)[-1].total) == (
-        None,
-        None,
-    )
+    assert [periods(half, trap, hours, {})[-1].total for hours in (24, 2)] == [None, None]
+
+
+def test_half_a_day_read_from_end_to_end_has_a_mean_by_taxon():
+    trap = Trap(START, hours=12)
+    reading = read_along(np.array([[0, 24, 2.0]]), trap)
+    (period,) = periods(reading, trap, 24, {0: Counter(betula=72)})
+    assert period.taxa["betula"].per_m3 == 70.0
+
+
+def test_the_preparation_example_of_the_docs():
+    assert Preparation(10, 484).per_10_g(600, 12.1) == (24_000, 22_100, 26_000)
+
+
+@pytest.mark.parametrize("step", [1000, 400, 50])
+def test_round_fields_cover_the_area_of_their_discs(step):
+    fields = [Field(n, (1000, 800), None, np.pi * 300**2 / 800_000) for n in range(10)]
+    read = stretches(fields, np.arange(10) * step, 0)
+    y, x = np.mgrid[-300:300:4, 0:10_000:4] + 2
+    lit = np.any([np.hypot(x - 500 - n * step, y) < 300 for n in range(10)], axis=0)
+    assert (read[:, 1] - read[:, 0]) @ read[:, 2] == pytest.approx(16 * lit.sum(), rel=0.01)

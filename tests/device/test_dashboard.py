@@ -49,7 +49,7 @@ def test_every_link_leads_somewhere_and_names_stay_text(folder):
     while waiting:
         if (address := waiting.pop()) not in seen:
             seen.add(address)
-            with client.get(address) as answer:
+            with client.get(address, follow_redirects=True) as answer:
                 assert answer.status_code == 200, address
                 if answer.mimetype == "text/html":
                     assert "<b>" not in answer.text

@@ -84,8 +84,8 @@ def test_slide_and_honey_write_the_same_reports(desk, tmp_path, drawn_pack):
     flags = ["--taxa", drawn_pack, "--um-per-px", 0.5, "--out", tmp_path / "command"]
     run("honey", frame, *flags)
     run("slide", frame, "--start", START.isoformat(), "--timezone", "UTC", *flags)
-    edgepollen.read_honey([frame], options).write(tmp_path / "python")
-    edgepollen.read_slide([frame], edgepollen.Trap(START), options).write(tmp_path / "python")
+    edgepollen.read_honey([frame], options, tmp_path / "python")
+    edgepollen.read_slide([frame], edgepollen.Trap(START), options, tmp_path / "python")
     for name in ("honey.csv", "honey.html", "slide.csv", "slide.html"):
         assert (tmp_path / "python" / name).read_text() == (tmp_path / "command" / name).read_text()
 

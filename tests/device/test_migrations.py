@@ -17,8 +17,8 @@ from edgepollen.errors import StorageError
 from edgepollen.storage import migrations
 from edgepollen.storage.archive import Archive
 from edgepollen.storage.recovery import open_or_recover
+from edgepollen.workflows.folder import refresh_folder
 from edgepollen.workflows.packs import note_base_digest, pack_in_use
-from edgepollen.workflows.results import refresh_folder
 
 KILLED = """import os, sys, pathlib
 from edgepollen.storage import migrations, store
@@ -48,9 +48,7 @@ def table(path):
 @pytest.mark.parametrize("killed", [False, True])
 def test_a_station_keeps_every_row_also_if_the_migration_is_killed(old, killed):
     path = old / "state/edgepollen.db"
-    questions = [
-        f"SELECT * FROM {name}" for name in ("measurements", "originals", "outbox", "edits")
-    ]
+    questions = [f"SELECT * FROM {name}" for name in ("measurements", "originals", "outbox")]
     questions.append("SELECT grain, frame, x0, y1, score, taxon, label, crop FROM grains")
     before = [rows(path, question) for question in questions]
     if killed:
@@ -67,7 +65,7 @@ def test_a_station_keeps_every_row_also_if_the_migration_is_killed(old, killed):
         assert store.taxa.all()["alnus"].display == "Alder"
         day = latest.start.date()
         assert set(store.measurements.days(day, day)[0].taxa) >= {"alnus", "betula"}
-        assert edgepollen.undo_naming(store) == 1
+        assert len(edgepollen.Editor(store).undo().grains) == 1
         assert store.measurements.latest().total.count == 2
     assert rows(path, "PRAGMA user_version") == [(2,)]
 
