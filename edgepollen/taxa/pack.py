@@ -34,6 +34,7 @@ class Example(msgspec.Struct, frozen=True):
     source: str  # where it came from, for people
     diameter_um: Annotated[float, msgspec.Meta(gt=0)] | None = None
     jpeg: bytes = b""
+    tuned_on: bool = False  # the pack's own backbone was trained on it
 
 
 class _Format(msgspec.Struct):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import structs
 
 from edgepollen.errors import ModelError, SettingError
 from edgepollen.pictures.files import decoded, encoded
@@ -24,6 +25,7 @@ _ROWS_WANTED = 600  # few examples are shown in more of their eight positions
 _PLENTY = 800  # examples, of which one view each will do
 _HOLOGRAM_LIMIT = 0.24  # of the similarity that a known grain needs, at most
 _FOLDS = 5
+_FEWEST_FAIR = 10  # examples that a tuned backbone has not seen, to calibrate on them alone
 _DECODED_AT_ONCE = 48
 
 
@@ -95,7 +97,9 @@ def teach(
 
     `networks` are those that a tuned pack carries; `backbone` is then the one among them.
     """
-    examples = list({example.jpeg: example for example in examples}.values())
+    tuned_on = {example.jpeg for example in examples if example.tuned_on and networks}
+    last = {example.jpeg: example for example in examples}.values()
+    examples = [structs.replace(example, tuned_on=example.jpeg in tuned_on) for example in last]
     names, too_few = _checked_names(examples)
     examples = [example for example in examples if example.taxon not in too_few]
     taxa = np.array([names.index(example.taxon) for example in examples])
@@ -124,7 +128,9 @@ def teach(
         head = fitted(~apart)
         similarity[apart] = head.similarity(embeddings[apart, :MOST_VIEWS]).mean(1)
         size_fit[apart] = head.size_fit(sizes[apart], apart.sum())
-    head = calibrated(fitted(fold >= 0), similarity, size_fit, taxa)
+    fair = np.array([not example.tuned_on for example in examples])  # the others seem too easy
+    fair |= fair.sum() < _FEWEST_FAIR
+    head = calibrated(fitted(fold >= 0), similarity[fair], size_fit[fair], taxa[fair])
 
     if backbone.mode == "hologram":  # in use, the fringes of more things lie over a grain
         head = replace(head, min_similarity=min(head.min_similarity, _HOLOGRAM_LIMIT))
@@ -142,7 +148,7 @@ def teach(
     }
     report = Report(
         dict(sorted(Counter(example.taxon for example in examples).items())),
-        round(1 - len(wrong) / len(taxa), 4) if len(names) > 1 else None,
+        round(float((best == taxa)[fair].mean()), 4) if len(names) > 1 else None,
         [(*pair, count) for pair, count in confused.most_common()],
         [
             Suspect(examples[i].source, examples[i].taxon, like)

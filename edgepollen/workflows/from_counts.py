@@ -133,6 +133,7 @@ def learn(
     mode: Mode,
     bases: Sequence[Pack] = (),
     described: Mapping[str, Taxon] | None = None,
+    backbone: Backbone | None = None,
 ) -> tuple[Pack, CountsReport]:
     """It empties `samples`, for their memory. What people named in `bases` counts first."""
     if (grains := sum(row >= 0 for row in samples.rows)) < _FEWEST_GRAINS:
@@ -146,7 +147,7 @@ def learn(
         samples.add([example for example in kept if example.taxon == name][-_MOST_NAMED:], -1)
     samples.taxa = {t.name: t for base in bases for t in base.taxa} | samples.taxa
     taxa = [(described or {}).get(taxon.name, taxon) for taxon in _all_taxa(table, samples)]
-    backbone = backbone_for(mode, table.path, networks)
+    backbone = backbone or backbone_for(mode, table.path, networks)
     found = _sorted(samples, taxa, backbone)
     if not found.columns:
         raise SettingError(

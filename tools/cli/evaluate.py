@@ -23,6 +23,7 @@ from ..data.cutouts import cut_out, regrounded
 from ..data.sets import INSTRUMENTS, TEST_FOLDS, Part, labelled_crops, read_frames
 from ..evaluate.detection import detections, score_detections
 from .report import DATA, report
+from .seasons import counts, sums
 
 _folds_option = click.option(
     "--fold",
@@ -39,7 +40,7 @@ _left_out_option = click.option(
 )
 
 
-@click.group()
+@click.group(commands=[counts, sums])
 def evaluate() -> None:
     """Score int8 files, through the code that the device runs."""
 

@@ -1,0 +1,1 @@
+"""Train the backbone and the verifier further on one instrument's corrected grains."""
