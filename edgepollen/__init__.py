@@ -32,6 +32,7 @@ __all__ = [
     "__version__",
     "analyze_files",
     "apply_factors",
+    "apply_reclassifying",
     "classify_files",
     "compare_with_trap",
     "describe_taxon",
@@ -39,6 +40,7 @@ __all__ = [
     "load_namer",
     "mark_invalid",
     "name_grains",
+    "plan_reclassifying",
     "read_honey",
     "read_means",
     "read_picture",
@@ -49,6 +51,7 @@ __all__ = [
     "teach_from_counts",
     "teach_from_labels",
     "undo_invalid",
+    "undo_reclassifying",
     "with_shapes",
 ]
 
@@ -76,6 +79,7 @@ if TYPE_CHECKING:
     from .workflows.honey import read_honey
     from .workflows.invalid import mark_invalid, undo_invalid
     from .workflows.listing import FileResult
+    from .workflows.reclassify import apply_reclassifying, plan_reclassifying, undo_reclassifying
     from .workflows.review import describe_taxon, name_grains, teach_from_labels
     from .workflows.samples import read_sample
     from .workflows.slide import read_slide
@@ -97,6 +101,7 @@ _HOMES = {
     "workflows.analyzer": "Analyzer",
     "workflows.analysis": "analyze_files",
     "workflows.batch": "Heading Observer Options",
+    "workflows.reclassify": "apply_reclassifying plan_reclassifying undo_reclassifying",
     "workflows.compare": "apply_factors compare_with_trap",
     "workflows.from_counts": "teach_from_counts",
     "workflows.crops": "classify_files",

@@ -49,6 +49,14 @@ class SampleStore:
         }
         self._database.update("samples", sample, values | {"finished": 1, "stale": 1})
 
+    def credit(self, sample: int, pack: str | None, model: str) -> None:
+        """Its report is to name this pack and these models."""
+        self._database.rows(
+            "UPDATE samples SET parameters = json_set(parameters, '$.pack', ?, '$.model', ?),"
+            " stale = stale + 1 WHERE sample = ?",
+            *(pack, model, sample),
+        )
+
     def sign(self, sample: int, name: str | None, analyst: str | None) -> None:
         """None keeps what is there."""
         self._database.rows(

@@ -25,6 +25,7 @@ from edgepollen.workflows.review import (
     taxon_named,
     teach_from_labels,
 )
+from edgepollen.workflows.suggestions import suggested_taxa
 
 from .corrections import Naming, Number, body_of
 from .pages import PAGE, current_store, number_argument
@@ -41,10 +42,15 @@ class _Removing(msgspec.Struct):
     removed: bool
 
 
+def _perhaps(group: list[StoredGrain]) -> str:
+    names = [taxon.display.lower() for taxon in suggested_taxa(current_store(), group)]
+    return f": by season and size, perhaps {' or '.join(names)}" if names else ""
+
+
 def _grouped(title: str, grains: list[StoredGrain]) -> list[tuple[str, list[StoredGrain]]]:
     found = group_look_alikes(current_store(), grains)
     groups = [group for group in found if len(group) >= _SMALLEST_GROUP]
-    titled = [(f"{title}, group {number}", group) for number, group in enumerate(groups, 1)]
+    titled = [(f"{title}, group {n}{_perhaps(group)}", group) for n, group in enumerate(groups, 1)]
     if odd := [grain for group in found[len(groups) :] for grain in group]:
         titled.append((f"{title}, unlike the others" if groups else title, odd))
     return titled

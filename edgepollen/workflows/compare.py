@@ -71,7 +71,7 @@ def compare_with_trap(store: Store, counts: Path | str) -> Comparison:
         )
     means, days = [means[row] for row in both], [starts[row].date() for row in both]
     numbers, amounts = np.array([day.toordinal() for day in days]), table.amounts[both]
-    known, notes = store.taxa.all(), []
+    known, notes = store.taxa.known(), []
 
     def series(name: str, station: Floats, trap: Floats, may_apply: bool = True) -> Series:
         found = agreement(name, numbers, station, trap, table.wind[both])

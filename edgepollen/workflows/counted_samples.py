@@ -10,7 +10,7 @@ import numpy as np
 
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import SettingError
-from edgepollen.records import Floats, Taxon
+from edgepollen.records import UNKNOWN, Floats, Taxon
 from edgepollen.spreadsheets.counts import CountTable
 from edgepollen.spreadsheets.dates import read_dates
 from edgepollen.storage.database import FILE_NAME, NO_LIMIT
@@ -64,13 +64,13 @@ def _stored(store: Store, numbers: Sequence[int]) -> list[Example]:
             jpeg,
         )
         for grain in store.grains.get(numbers)
-        if (jpeg := store.grains.crop(grain.grain))
+        if grain.label != UNKNOWN and (jpeg := store.grains.crop(grain.grain))
     ]
 
 
 def _add_labelled(samples: CountedSamples, store: Store) -> None:
     taken = set(samples.examples)
-    for label in store.grains.label_counts():
+    for label in sorted(store.grains.label_counts().keys() - {UNKNOWN}):
         numbers = [g.grain for g in store.grains.labelled(label, NO_LIMIT, _MOST_LABELLED)]
         samples.add([example for example in _stored(store, numbers) if example not in taken], -1)
     samples.taxa |= store.taxa.all()

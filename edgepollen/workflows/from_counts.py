@@ -4,6 +4,7 @@ import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -29,6 +30,8 @@ from .batch import Observer, Strict
 from .counted_samples import UNNAMED, CountedSamples, of_folders, of_station
 from .packs import state_folder
 from .teaching import check_nothing_lost, described_in, pack_to_extend
+
+Item = TypeVar("Item")
 
 _FEWEST_GRAINS = 20
 _EXAMPLES = 1500  # of a pack, shared among its classes
@@ -185,13 +188,14 @@ def learn(
     )
 
 
-def galleries(pack: Pack, report: CountsReport) -> list[tuple[Learned, list[Example]]]:
-    """Each class's examples for a look, evenly from the first sample to the last."""
-    shown = []
-    for learned in report.classes:
-        own = [example for example in pack.examples if example.taxon == learned.key]
-        shown.append((learned, own[:: len(own) // (_SHOWN + 1) + 1]))
-    return shown
+def for_a_look(examples: list[Item]) -> list[Item]:
+    """Some of a class's, evenly from the first sample to the last."""
+    return examples[:: len(examples) // (_SHOWN + 1) + 1]
+
+
+def _gallery(pack: Pack, learned: Learned) -> list[str]:
+    own = [example.jpeg for example in pack.examples if example.taxon == learned.key]
+    return [base64.b64encode(jpeg).decode() for jpeg in for_a_look(own)]
 
 
 def page_of(pack: Path) -> Path:
@@ -243,10 +247,7 @@ def teach_from_counts(
     if out.exists() and not overwrite:
         check_nothing_lost(out, pack)
     save_pack(pack, out)
-    shown = [
-        (learned, [base64.b64encode(example.jpeg).decode() for example in examples])
-        for learned, examples in galleries(pack, report)
-    ]
+    shown = [(learned, _gallery(pack, learned)) for learned in report.classes]
     with replacing(page_of(out)) as page:
         page.write(rendered("learned.html", pack=out.name, report=report, galleries=shown))
     return report

@@ -15,7 +15,7 @@ from edgepollen.storage.grains import StoredGrain
 from edgepollen.storage.state import TAUGHT, Key, TaughtPack
 from edgepollen.storage.store import Store
 from edgepollen.taxa.groups import look_alikes, similarities
-from edgepollen.taxa.namer import pack_path
+from edgepollen.taxa.namer import backbone_for, networks_of, pack_path
 from edgepollen.taxa.pack import save_pack
 from edgepollen.taxa.teaching import FEWEST_EXAMPLES, Report, teach
 from edgepollen.vision.backbone import Backbone
@@ -115,8 +115,9 @@ def teach_from_labels(store: Store, *, replace: bool = False) -> tuple[Report, l
     plants = [name for name in counts if taxa.get(name, Taxon(name)).pollen]
     if all(counts[name] < FEWEST_EXAMPLES for name in plants):
         raise SettingError(f"Name at least {FEWEST_EXAMPLES} grains of one plant first.")
+    networks = networks_of(site.pack) if pack_example_taxa(store) else {}
     with one_network:
-        pack, report = teach(examples, taxa, Backbone(site.mode))
+        pack, report = teach(examples, taxa, backbone_for(site.mode, site.pack, networks), networks)
     file = f"packs/{pack.id}.pack"
     save_pack(pack, store.folder / file)
     with store.transaction():
