@@ -97,7 +97,7 @@ def fails(arguments, home):
         if arguments[0] == "init":
             (home / "station.toml").unlink()
         if arguments[0] == "teach" and "--extend" not in arguments:
-            (home / "valley.pack").unlink()
+            (home / "valley.pack").unlink(missing_ok=True)
         ran = run(*arguments, cwd=home)
         station_file(home)  # a replay, in place of the camera
     return ran.err + ran.out if ran.status else ""
@@ -106,7 +106,9 @@ def fails(arguments, home):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if documented(p, "edgepollen")], ids=lambda page: page.name
 )
-def test_every_command_of_the_docs_runs(page, desk, tmp_path):
+def test_every_command_of_the_docs_runs(page, request, tmp_path):
+    of_a_season = page.name in ("counts.md", "hirst-check.md")
+    desk = request.getfixturevalue("season")[0] if of_a_season else request.getfixturevalue("desk")
     shutil.copytree(desk, tmp_path, dirs_exist_ok=True)
     for arguments in documented(page, "edgepollen"):
         converted = {"mine.tflite": "detector-optical", "names.tflite": "verifier-optical"}
