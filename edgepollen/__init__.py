@@ -36,7 +36,9 @@ __all__ = [
     "classify_files",
     "compare_with_trap",
     "describe_taxon",
+    "export_labels",
     "find_pictures",
+    "import_labels",
     "load_namer",
     "mark_invalid",
     "name_grains",
@@ -78,6 +80,8 @@ if TYPE_CHECKING:
     from .workflows.from_counts import teach_from_counts
     from .workflows.honey import read_honey
     from .workflows.invalid import mark_invalid, undo_invalid
+    from .workflows.label_export import export_labels
+    from .workflows.label_import import import_labels
     from .workflows.listing import FileResult
     from .workflows.reclassify import apply_reclassifying, plan_reclassifying, undo_reclassifying
     from .workflows.review import describe_taxon, name_grains, teach_from_labels
@@ -109,6 +113,8 @@ _HOMES = {
     "workflows.export": "read_means",
     "workflows.honey": "read_honey",
     "workflows.invalid": "mark_invalid undo_invalid",
+    "workflows.label_export": "export_labels",
+    "workflows.label_import": "import_labels",
     "workflows.listing": "FileResult",
     "workflows.review": "describe_taxon name_grains teach_from_labels",
     "workflows.samples": "read_sample",

@@ -12,7 +12,7 @@ def main() -> None:
         os.environ.setdefault(pool, "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     names = (
-        "demo analyze classify teach reconstruct slide honey scale init doctor run serve export"
-        " invalid reclassify compare resend collect setup"
+        "demo analyze classify teach reconstruct slide honey labels scale init doctor run serve"
+        " export invalid reclassify compare resend collect setup"
     )
     Commands(__name__, names, help="Find, name and count pollen grains.")(prog_name="edgepollen")

@@ -11,6 +11,7 @@ from edgepollen.errors import EdgepollenError
 from edgepollen.storage.store import Store
 from edgepollen.workflows.folder import is_quick, is_stale, refresh_folder
 
+WRITER = "files"  # the thread's name
 _QUIET_S = 0.3  # after a request, since a page's next one follows at once
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,8 @@ class FileWriter:
                     self._written(g.store, pausing=False)
                 else:
                     self._writing = True
-                    threading.Thread(target=self._write, daemon=False).start()  # ends its work
+                    # No daemon, so that it ends its work when the server is stopped.
+                    threading.Thread(target=self._write, name=WRITER, daemon=False).start()
         return response
 
     def _written(self, store: Store, *, pausing: bool) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgepollen.errors import ModelError, SettingError
 from edgepollen.pictures.files import decoded
+from edgepollen.pictures.pixels import sharpness
 from edgepollen.records import UNKNOWN, Floats, Grains, column
 from edgepollen.storage.database import NO_LIMIT
 from edgepollen.storage.frames import Frame
@@ -28,7 +29,7 @@ from .placing import placement
 from .viewing import picture_of
 
 LARGEST_PX = 4000
-_SMALLEST_PX = 3
+SMALLEST_PX = 3
 _NEAR_PX = 1000
 _USUAL_UM, _USUAL_PX = 30, 60  # where a frame has no grain to go by
 _SEARCHED = 3  # grains' widths, to each side of where a person points
@@ -55,7 +56,7 @@ def grain_at(store: Store, frame: Frame, x: float, y: float) -> StoredGrain | No
     return None
 
 
-def box_at(store: Store, frame: Frame, x: float, y: float, plane: int) -> Floats:
+def box_at(store: Store, frame: Frame, x: float, y: float, plane: int | None) -> Floats:
     """That of the grain at this point."""
     if not (0 <= x < frame.width and 0 <= y < frame.height):
         raise SettingError("That is outside the picture.")
@@ -63,6 +64,7 @@ def box_at(store: Store, frame: Frame, x: float, y: float, plane: int) -> Floats
     typical_px, point = _typical_px(store, frame) / picture.step, np.array([x, y]) / picture.step
     reach = int(np.clip(_SEARCHED * typical_px, 48, LARGEST_PX / 2))
     corner = np.maximum(point.astype(int) - reach, 0)
+    plane = picture.planes // 2 if plane is None else plane
     part = picture.region(*corner.tolist(), 2 * reach, 2 * reach, plane)
     um_per_px = frame.um_per_px and frame.um_per_px * picture.step
     with one_network:
@@ -71,20 +73,25 @@ def box_at(store: Store, frame: Frame, x: float, y: float, plane: int) -> Floats
     return (box + np.tile(corner, 2)) * picture.step
 
 
-def box_columns(store: Store, frame: Frame, box: Sequence[float], plane: int) -> dict[str, Any]:
-    """All that follows from the box."""
+def box_columns(
+    store: Store, frame: Frame, box: Sequence[float], plane: int | None
+) -> dict[str, Any]:
+    """All that follows from the box. With no `plane`, a stack's sharpest is taken."""
     inside = np.clip(np.array(box, float), 0, [frame.width, frame.height] * 2)
     sides = inside[2:] - inside[:2]
-    if not (sides.min() >= _SMALLEST_PX and sides.max() <= LARGEST_PX):
+    if not (sides.min() >= SMALLEST_PX and sides.max() <= LARGEST_PX):
         raise SettingError(
-            f"A box must lie in the picture, and be {_SMALLEST_PX} to {LARGEST_PX} pixels wide."
+            f"A box must lie in the picture, and be {SMALLEST_PX} to {LARGEST_PX} pixels wide."
         )
     picture = picture_of(store, frame)
     own = inside / picture.step
     reach = int(sides.max() / picture.step * MARGIN) + 2
     corner = np.maximum(own[:2].astype(int) - reach, 0)
     size = own[2:].astype(int) + reach - corner
-    part = picture.region(*corner.tolist(), *size.tolist(), plane)
+    region = functools.partial(picture.region, *corner.tolist(), *size.tolist())
+    if plane is None:
+        plane = max(range(picture.planes), key=lambda number: sharpness(region(number)))
+    part = region(plane)
     crop = cut(part, own - np.tile(corner, 2))
     columns: dict[str, Any] = dict(zip(("x0", "y0", "x1", "y1"), inside.tolist(), strict=True))
     columns["diameter_um"] = float(sides.mean()) * frame.um_per_px if frame.um_per_px else None

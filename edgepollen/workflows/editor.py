@@ -156,8 +156,13 @@ class Editor:
             change.step.what = f"deleting {_some(len(found))}"
         return Done(f"{len(found)} deleted.", found)
 
-    def add(self, frame: int, box: Sequence[float], name: str = "", plane: int = 0) -> Done:
-        """A missed grain, by its box. With no name, the sample's pack names it."""
+    def add(
+        self, frame: int, box: Sequence[float], name: str = "", plane: int | None = None
+    ) -> Done:
+        """A missed grain, by its box. With no name, the sample's pack names it.
+
+        `plane` is that of a focus stack, from 0. With None, the sharpest.
+        """
         stored = self._frame(frame)
         columns = box_columns(self._store, stored, box, plane)
         if same_as := columns.get("same_as"):
@@ -173,7 +178,9 @@ class Editor:
         but = f" It does not count: {grain.excluded}." if grain.excluded else ""
         return Done(f"Added{called}.{but}", [number])
 
-    def add_at(self, frame: int, x: float, y: float, name: str = "", plane: int = 0) -> Done:
+    def add_at(
+        self, frame: int, x: float, y: float, name: str = "", plane: int | None = None
+    ) -> Done:
         """A missed grain, by a point in it. Its box is fitted."""
         stored = self._frame(frame)
         if there := grain_at(self._store, stored, x, y):
@@ -185,7 +192,7 @@ class Editor:
         if not (found := self._store.grains.get([grain])):
             raise SettingError("There is no such grain.")
         frame = self._frame(found[0].frame)
-        plane = (found[0].plane or 0) if plane is None else plane
+        plane = found[0].plane if plane is None else plane
         columns = box_columns(self._store, frame, box, plane)
         if picture_of(self._store, frame).is_preview and found[0].found_by != PERSON:
             del columns["crop"]  # the one that it has is finer

@@ -46,6 +46,8 @@ def test_the_station_file_and_the_python_of_the_docs_run(tmp_path, rng, monkeypa
     monkeypatch.chdir(tmp_path)
     exec(block("analyze.md", "python"), names := {})
     assert len(names["grains"]) == 4
+    exec(block("review.md", "python"), names)
+    assert "hazle" in (tmp_path / "results/grains.csv").read_text()
     exec(block("files.md", "python"), names)
     assert names["part"].shape == (50, 100, 3)
 

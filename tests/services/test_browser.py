@@ -1,44 +1,11 @@
-import os
-import shutil
-from pathlib import Path
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsing import fits
+from playwright.sync_api import expect
 from scenes import ODD_NAME, run, simulated, tape_with
 
 from edgepollen.config import WebSettings
 from edgepollen.pictures.files import write_picture
 from edgepollen.station.station import Station
 from edgepollen.web.server import serving
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, faults = browser.new_page(viewport={"width": 390, "height": 800}), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console",
-            lambda message: faults.append(message.text) if message.type == "error" else None,
-        )
-        page.on(
-            "request",
-            lambda request: (
-                faults.append(request.url) if "//127.0.0.1" not in request.url else None
-            ),
-        )
-        yield page
-        browser.close()
-    assert not faults
-
-
-def fits(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"))
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_review_teach_and_see_the_names_on_a_phone(page, tmp_path):
@@ -60,7 +27,7 @@ def test_review_teach_and_see_the_names_on_a_phone(page, tmp_path):
             page.keyboard.press(key)
         expect(page.get_by_role("status")).to_have_text("1 marked as not pollen.")
         page.keyboard.press("u")
-        expect(page.get_by_role("status")).to_have_text("Undone for 1.")
+        expect(page.get_by_role("status")).to_have_text("Undone: marking 1 grain as not pollen.")
         for key in ("a", "n", *"grass", "Enter"):
             page.keyboard.press(key)
         expect(page.get_by_role("status")).to_contain_text("marked as grass")
@@ -89,6 +56,7 @@ def test_the_results_of_analyze_are_reviewed_the_same_way(page, tmp_path, rng):
     run("analyze", tmp_path / "a.png", "--out", tmp_path / "out")
     with serving(tmp_path / "out", WebSettings(port=0)) as address:
         page.goto(address)
+        page.get_by_role("link", name="Pictures").click()
         page.get_by_role("link", name="a.png").click()
         expect(page.locator(".frame rect")).to_have_count(7)
         page.get_by_role("button", name="Select all").first.click()

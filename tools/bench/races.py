@@ -1,6 +1,8 @@
 """Each race times our way and a peer's, in this run, on one thread."""
 
-from collections.abc import Iterator
+import itertools
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,15 +21,17 @@ from edgepollen.taxa.teaching import example_of, teach
 from edgepollen.vision.backbone import Backbone
 from edgepollen.vision.crops import cut
 from edgepollen.web.app import create_app
+from edgepollen.web.files import WRITER
 from edgepollen.workflows.analyzer import Analyzer
 
 from .inputs import RIG, UM_PER_PX, Inputs
 from .meter import Meter, cpu_ms
 from .peers import Stacks
+from .sample import PLAIN_VIEW, VIEW, fill_sample
 from .scan import BROWSE, PLAIN_BROWSE, write_scan
 from .season import LAST_DAY, fill_season
 
-RACES = ("optical", "hologram", "focus", "scan", "pages")
+RACES = ("optical", "hologram", "focus", "scan", "viewer", "pages")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,33 @@ class Race:
     peer_ms: float
     peak_mb: int | None = None
     note: str = ""
+
+
+def _corrections(folder: Path) -> list[tuple[str, float]]:
+    """Each with the request that shows its result, and then the folder's files that follow."""
+    client, turns = create_app(folder).test_client(), itertools.count(1)
+    boxes = "/frame/1/boxes?x0=46000&y0=46000&x1=48000&y1=47500"
+
+    def timed(address: str, body: Callable[[int], object], page: str) -> float:
+        def correct() -> None:
+            sent = client.post(address, json=body(next(turns)), headers={"X-Edgepollen": "1"})
+            assert sent.status_code == client.get(page).status_code == 200
+
+        return cpu_ms(correct)
+
+    times = [
+        (
+            "naming, on the sample's page",
+            timed("/label", lambda n: {"label": "x", "grains": [n]}, "/sample/1"),
+        ),
+        (
+            "a click that adds, in the viewer",
+            timed("/add", lambda n: {"frame": 1, "x": 46_000 + 150 * n, "y": 46_200}, boxes),
+        ),
+        ("undo, in Review", timed("/undo", lambda _: {}, "/review")),
+    ]
+    writer = next(thread for thread in threading.enumerate() if thread.name == WRITER)
+    return [*times, ("the CSV and the marked scan, afterwards", cpu_ms(writer.join, 1))]
 
 
 class Races:
@@ -147,6 +178,23 @@ class Races:
         write_scan(file := self._home / "scan.tif", self._inputs.tape(0.25)[0].picture())
         ours, peer = (self._meter.python(code, file, times=3) for code in (BROWSE, PLAIN_BROWSE))
         yield Race("browsing a scan, API", ours.cpu_ms, "OpenSlide", peer.cpu_ms, ours.peak_mb)
+
+    def viewer(self) -> Iterator[Race]:
+        """That scan with 100,000 grains: opening it, and corrections beside those among 1,000."""
+        tape, boxes = self._inputs.tape(0.25)
+        write_scan(scan := self._home / "viewed.tif", picture := tape.picture())
+        many, few = self._home / "many", self._home / "few"
+        for folder, count in ((many, 100_000), (few, 1000)):
+            fill_sample(folder, scan, picture, boxes, count)
+        ours, peer = (
+            self._meter.python(VIEW, many, times=2),
+            self._meter.python(PLAIN_VIEW, scan, times=2),
+        )
+        yield Race(
+            "start, the viewer, 33 tiles", ours.cpu_ms, "OpenSlide", peer.cpu_ms, ours.peak_mb
+        )
+        for (what, among_many), (_, among_few) in zip(*map(_corrections, (many, few)), strict=True):
+            yield Race(f"{what}, among 100,000", among_many, "among 1,000", among_few)
 
     def pages(self) -> Iterator[Race]:
         """The dashboard with 5,000 cycles and 500,000 grains, beside itself with one day."""

@@ -8,14 +8,14 @@ import tifffile
 
 from edgepollen.records import Picture
 
-_SIDE_PX = 100_096
+SIDE_PX = 100_096
 _TILE_PX = 256
 _LEVELS = 8
 _PLACES = f"""
 import random, sys
 random.seed(1)
 steps = [2 ** random.randrange({_LEVELS}) for _ in range(100)]
-places = [(*random.sample(range({_SIDE_PX} - 256 * step), 2), step) for step in steps]
+places = [(*random.sample(range({SIDE_PX} - 256 * step), 2), step) for step in steps]
 """
 BROWSE = f"""{_PLACES}
 from edgepollen import Reader
@@ -38,7 +38,7 @@ def write_scan(path: Path, picture: Picture) -> None:
     tile = imagecodecs.jpeg_encode(picture[:_TILE_PX, :_TILE_PX].copy())
     with tifffile.TiffWriter(path, bigtiff=True) as writer:
         for level in range(_LEVELS):
-            side = _SIDE_PX >> level
+            side = SIDE_PX >> level
             writer.write(
                 itertools.chain([tile], [b""] * ((-(-side // _TILE_PX)) ** 2 - 1)),
                 shape=(side, side, 3),

@@ -5,7 +5,7 @@
   const settings = JSON.parse(element.dataset.settings);
   const about = document.querySelector("#about");
   const focus = document.querySelector("#focus");
-  const COLOURS = { counted: "#00d060", rejected: "#ff3b30", repeat: "#9ab8d8", selected: "#ffc400" };
+  const COLOURS = { counted: "#00d060", rejected: "#ff6b60", repeat: "#9ab8d8", selected: "#ffc400" };
   const HANDLE_PX = 7;
   const SMALLEST_PX = 8; // on the screen: a smaller grain cannot be pointed at
   const home = `/frame/${settings.frame}`;
@@ -68,11 +68,12 @@
       pen.setLineDash(grain.kind === "counted" ? [] : [6, 4]);
       outlined(colour, b.x - a.x < 12 ? 1 : 2, () => pen.strokeRect(a.x, a.y, b.x - a.x, b.y - a.y));
       pen.setLineDash([]);
-      if (b.x - a.x > 45) {
-        const text = [`${grain.checked ? "✓ " : ""}${grain.name}`, a.x, a.y - 7];
-        [pen.strokeStyle, pen.lineWidth] = ["#000c", 3];
-        pen.strokeText(...text);
-        pen.fillText(...text);
+      const text = `${grain.checked ? "✓ " : ""}${grain.name}`;
+      if (text && b.x - a.x > 45) {
+        pen.fillRect(a.x - 1, a.y - 18, pen.measureText(text).width + 8, 17);
+        pen.fillStyle = "#000";
+        pen.fillText(text, a.x + 3, a.y - 5);
+        pen.fillStyle = colour;
       }
       for (const x of grain === selected ? [a.x, b.x] : []) {
         for (const y of [a.y, b.y]) pen.fillRect(x - 4, y - 4, 8, 8);
