@@ -13,6 +13,6 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     names = (
         "demo analyze classify teach reconstruct slide honey labels scale init doctor run serve"
-        " export invalid reclassify compare resend collect setup"
+        " export invalid reclassify compare resend collect bulletin fleet setup"
     )
     Commands(__name__, names, help="Find, name and count pollen grains.")(prog_name="edgepollen")

@@ -1,22 +1,18 @@
 """`edgepollen collect`."""
 
-import hashlib
 import os
-import socket
-import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from edgepollen.errors import SettingError
-from edgepollen.mqtt import collector
+from edgepollen.mqtt.collector import Collector, findings
+from edgepollen.mqtt.commands import HubKey
 from edgepollen.storage.archive import Archive
+from edgepollen.storage.network import Network
 from edgepollen.terminal.options import FILE, POSITIVE, broker_from
 from edgepollen.terminal.output import emit, json_option, say
-
-_QUIET_S = 3.0  # after which a backlog is taken to be in, and what is missing is a hole
-_HOLES_EVERY_S = 600.0
 
 
 @click.command()
@@ -42,7 +38,8 @@ _HOLES_EVERY_S = 600.0
     type=POSITIVE,
     help="End once nothing has come for this long.",
 )
-@click.option("--holes", is_flag=True, help="Only report the holes in the database.")
+@click.option("--holes", is_flag=True, help="Only report the holes and twins in the database.")
+@click.option("--key", type=FILE, help="The hub's key. With it, stations are asked to fill holes.")
 @click.option("--username", help="The password is read from EDGEPOLLEN_MQTT_PASSWORD.")
 @click.option("--protocol", type=click.Choice(["5", "3.1.1"]), default="5", show_default=True)
 @click.option("--tls", is_flag=True, help="Encrypt, and verify the broker.")
@@ -57,44 +54,22 @@ def collect(
     name: str | None,
     until_quiet: float | None,
     holes: bool,
+    key: Path | None,
     as_json: bool,
     **mqtt: Any,
 ) -> None:
     """Store the measurements of any number of stations."""
-    told: set[tuple[str, int, int]] = set()
-
-    def tell_holes(archive: Archive) -> None:
-        for station, first, last in (hole for hole in archive.holes() if hole not in told):
-            told.add((station, first, last))
-            if as_json:
-                emit({"station": station, "missing": [first, last]})
-            else:
-                say(
-                    f"{station} lacks {first} to {last}; on it, run: edgepollen resend STATION.toml"
-                    f" --from {first} --to {last}"
-                )
-
+    events: Iterable[object]
     if holes:
         with Archive(db) as archive:
-            return tell_holes(archive)
-    if group is not None and (not group or set(group) & set("/+#")):
-        raise SettingError("--group goes into an MQTT topic: give a name without / + or #")
-    settings = broker_from(broker, password=os.environ.get("EDGEPOLLEN_MQTT_PASSWORD"), **mqtt)
-    place = db.rpartition("@")[2] if "://" in db else Path(db).absolute()
-    name = (
-        name
-        or "collect-" + hashlib.sha256(f"{socket.gethostname()} {place}".encode()).hexdigest()[:12]
-    )
-    heard = checked = time.monotonic()
-    fresh = 0
-    for stored, archive in collector.collect(settings, db, name, group):
-        now = time.monotonic()
-        heard, fresh = now if stored else heard, fresh + stored
-        leaving = until_quiet is not None and now - heard > until_quiet
-        if fresh and (leaving or now - heard > _QUIET_S or now - checked > _HOLES_EVERY_S):
-            emit({"received": fresh}) if as_json else say(f"received {fresh}")
-            tell_holes(archive)
-            fresh, checked = 0, now
-        if leaving:
-            break
-    return None
+            archive.must_be_a_collectors()
+            network = Network(archive)
+            network.settle()
+            events = findings(network.all())
+    else:
+        password = os.environ.get("EDGEPOLLEN_MQTT_PASSWORD")
+        settings = broker_from(broker, password=password, **mqtt)
+        hub_key = HubKey.load(key) if key else None
+        events = Collector(settings, db, name, group, hub_key).run(until_quiet)
+    for event in events:
+        emit(event) if as_json else say(event)

@@ -30,6 +30,5 @@ def doctor(station_file: Path, as_json: bool) -> None:
             instrument = error
         for verdict in Checkup(settings, instrument).verdicts():
             failed |= verdict.ok is False
-            mark = {True: "ok", False: "FAIL", None: "?"}[verdict.ok]
-            emit(verdict) if as_json else say(f"{mark:5}{verdict.check:8}{verdict.detail}")
+            emit(verdict) if as_json else say(f"{verdict.mark:5}{verdict.check:8}{verdict.detail}")
     sys.exit(int(failed))

@@ -24,8 +24,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             if file.read(16) == b"SQLite format 3\0":
                 raise SettingError(
-                    f"{path}: this is a database, and no settings file. `serve` takes the folder of"
-                    " a station or of `analyze --out`; for a collector's database, use `export`"
+                    f"{path}: a database, and no settings file; `serve` and `export` open it"
                 )
         if path.stat().st_size > 1_000_000:
             raise SettingError(f"{path}: over the limit of 1 MB")

@@ -37,20 +37,23 @@ class Levels(msgspec.Struct, forbid_unknown_fields=True):
         return LEVELS[1 + bisect.bisect_right(row, per_m3)] if per_m3 else "none"
 
 
-def zone_name(timezone: str | None) -> str:
-    """With none, that of this computer."""
+def zone_name(timezone: str | None) -> str | None:
+    """With none, that of this computer, if it has a name."""
     if timezone:
         return timezone
     import tzlocal
 
-    return tzlocal.get_localzone_name() or "UTC"
+    try:
+        return tzlocal.get_localzone_name()
+    except LookupError:  # its settings contradict each other
+        return None
 
 
 def table_for(station: StationSettings) -> str:
     """The one that the station file names, or else the one of its time zone's country."""
     if station.levels:
         return station.levels
-    zone = zone_name(station.timezone)
+    zone = zone_name(station.timezone) or ""
     if zone in _SWISS_ZONES:
         return "meteoswiss"
     return "europe" if zone.startswith("Europe/") else "nab"

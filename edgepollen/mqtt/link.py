@@ -16,10 +16,11 @@ from edgepollen.errors import BrokerError, SettingError
 
 PATIENCE_S = 10.0
 _TAKEN_OVER = 142
+_MOST_PACKET_BYTES = 300_000  # that a station takes
 
 
 def topic(station: str, leaf: str) -> str:
-    """`measurement`, `latest`, `status` or `health` of a station."""
+    """One of a station's topics, such as `measurement`."""
     return f"edgepollen/{station}/{leaf}"
 
 
@@ -72,6 +73,7 @@ class Link(contextlib.AbstractContextManager["Link"]):
         client.on_subscribe = lambda _c, _u, mid, reasons, _p: self._answers.update(
             {mid: reasons[0]}
         )
+        client.on_unsubscribe = lambda _c, _u, mid, _r, _p: self._answers.update({mid: None})
         client.on_message = lambda _c, _u, message: self.inbox.append(message)
         client.on_disconnect = self._closed
         if settings.username:
@@ -85,6 +87,10 @@ class Link(contextlib.AbstractContextManager["Link"]):
             kept = Properties(PacketTypes.CONNECT)
             kept.SessionExpiryInterval, kept.ReceiveMaximum = 0xFFFFFFFF, 500
             options = {"clean_start": False, "properties": kept}
+        elif self.five and will:
+            small = Properties(PacketTypes.CONNECT)
+            small.MaximumPacketSize = _MOST_PACKET_BYTES
+            options = {"properties": small}
         port = settings.port or (8883 if context else 1883)
         self._name = f"the broker at {settings.host}:{port}"
         try:
@@ -114,6 +120,23 @@ class Link(contextlib.AbstractContextManager["Link"]):
         if self.client.loop(seconds):
             raise BrokerError(f"{self._name}: {self._goodbye}")
 
+    def drain(self, most: int) -> None:
+        """Read what has already arrived, until the inbox holds this many."""
+        heard = -1
+        while heard < len(self.inbox) < most:
+            heard = len(self.inbox)
+            if self.client.loop_read():
+                return  # the next `listen` says why
+
+    def take(self, prefix: str) -> list[MQTTMessage]:
+        """Out of the inbox, those whose topic begins so."""
+        if not prefix:
+            taken, self.inbox = self.inbox, []
+            return taken
+        taken = [m for m in self.inbox if m.topic.startswith(prefix)]
+        self.inbox = [m for m in self.inbox if not m.topic.startswith(prefix)]
+        return taken
+
     def wait(self, done: Callable[[], bool], what: str) -> None:
         """Until `done`, with patience that has an end."""
         deadline = time.monotonic() + PATIENCE_S
@@ -129,12 +152,26 @@ class Link(contextlib.AbstractContextManager["Link"]):
     def confirm(self, number: int, what: str) -> None:
         """Wait for the answer, and read its reason code: paho calls a refusal published."""
         self.wait(lambda: number in self._answers, what)
-        if (reason := self._answers.pop(number)).is_failure:
+        if (reason := self._answers.pop(number)) is not None and reason.is_failure:
             raise RefusedError(f"{self._name} refused {what}: {reason}")
 
     def send(self, topic: str, payload: bytes | str, *, retain: bool = False) -> int:
         """Publish with QoS 1; returns the number to `confirm`."""
         return self.client.publish(topic, payload, qos=1, retain=retain).mid
+
+    def retain(self, topic: str, payload: bytes | str) -> None:
+        """Publish and confirm it. An empty payload clears the topic."""
+        self.confirm(self.send(topic, payload, retain=True), f"a message on {topic}")
+
+    def retained(self, topic: str) -> bytes:
+        """What the broker holds on a topic; empty if nothing comes."""
+        self.subscribe(topic)
+        deadline = time.monotonic() + PATIENCE_S
+        while not (found := self.take(topic)) and time.monotonic() < deadline:
+            self.listen(0.2)
+        self.confirm(self.client.unsubscribe(topic)[1] or -1, f"leaving {topic}")
+        self.take(topic)
+        return bytes(found[-1].payload) if found else b""
 
     def subscribe(self, topic: str) -> None:
         """With QoS 1."""

@@ -1,10 +1,14 @@
 """CSV for spreadsheets and R."""
 
 import csv
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable
 from typing import IO, Any
 
+import msgspec
+
 from edgepollen.counting.means import Mean, Span
+from edgepollen.errors import SettingError
 
 
 def _cell(value: Any) -> Any:
@@ -21,16 +25,36 @@ def write_rows(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
     csv.writer(file).writerows(map(_cell, row) for row in rows)
 
 
+def date_text(mean: Mean, span: Span) -> str:
+    """A day's date, or an hour's start with its offset from UTC."""
+    return mean.start.date().isoformat() if span == "day" else mean.start.isoformat(" ", "seconds")
+
+
 def write_means(
-    file: IO[str], means: Sequence[Mean], span: Span, *, coverage: bool = False
+    file: IO[str], means: Iterable[Mean], span: Span, *, total: bool = False, coverage: bool = False
 ) -> None:
-    """As the R package AeRobiology reads it: a date, a column a taxon, and NA for a gap."""
-    taxa = sorted({taxon for mean in means for taxon in mean.taxa})
-    rows: list[list[Any]] = [["date", *taxa, "total", *(["coverage"] if coverage else [])]]
-    for mean in means:
-        when = (
-            mean.start.date().isoformat() if span == "day" else mean.start.isoformat(" ", "seconds")
-        )
-        amounts = [*map(mean.taxa.get, taxa), mean.total, *([mean.coverage] if coverage else [])]
-        rows.append([when, *("NA" if amount is None else amount for amount in amounts)])
-    write_rows(file, rows)
+    """As the R package AeRobiology reads it: a date, a column a taxon, and NA for a gap.
+
+    It takes every column for a taxon, so the total is there only if no taxon is, or on request.
+    """
+    names: set[str] = set()
+    units = set()
+    with tempfile.TemporaryFile() as spool:  # the header is known only after the last row
+        for mean in means:
+            names.update(mean.taxa)
+            if mean.total is not None:
+                units.add(mean.unit)
+            row = date_text(mean, span), mean.taxa, mean.total, mean.coverage
+            spool.write(msgspec.json.encode(row) + b"\n")
+        if len(units) > 1:
+            raise SettingError(
+                "this station measured grains/m³ at some times and deposition at others;"
+                " `export --json` names each row's unit"
+            )
+        taxa, total = sorted(names), total or not names
+        write_rows(file, [["date", *taxa, *["total"] * total, *["coverage"] * coverage]])
+        spool.seek(0)
+        writer = csv.writer(file)
+        for when, amounts, whole, share in map(msgspec.json.decode, spool):
+            cells = [*map(amounts.get, taxa), *[whole] * total, *[share] * coverage]
+            writer.writerow([when, *("NA" if cell is None else cell for cell in cells)])

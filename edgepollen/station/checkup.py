@@ -33,6 +33,11 @@ class Verdict:
     ok: bool | None
     detail: str
 
+    @property
+    def mark(self) -> str:
+        """For people."""
+        return {True: "ok", False: "FAIL", None: "?"}[self.ok]
+
 
 class _UnjudgedError(EdgepollenError):
     """The check needs something that is missing."""

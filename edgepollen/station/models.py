@@ -2,13 +2,21 @@
 
 import logging
 
+from msgspec import structs
+
 from edgepollen.config import Settings
 from edgepollen.counting.levels import table_for
-from edgepollen.errors import EdgepollenError
+from edgepollen.errors import EdgepollenError, ModelError
 from edgepollen.storage.state import Site
 from edgepollen.storage.store import Store
 from edgepollen.workflows.analyzer import Analyzer
-from edgepollen.workflows.packs import PackInUse, note_base_digest, pack_in_use
+from edgepollen.workflows.packs import (
+    PackInUse,
+    base_pack,
+    give_up_received,
+    note_base_digest,
+    pack_in_use,
+)
 
 from .recorder import despite_the_disk
 
@@ -44,7 +52,15 @@ class Models:
         self._tell_dashboard()
 
     def _load(self) -> None:
-        self.analyzer = station_analyzer(self._settings, self._in_use)
+        try:
+            self.analyzer = station_analyzer(self._settings, self._in_use)
+        except ModelError as error:
+            if not give_up_received(self._store, self._in_use):
+                raise
+            log.error("%s; going back to the pack before it", error)
+            self._in_use = pack_in_use(self._store, self._settings.models.taxa)
+            self._load()
+        self._loaded = str(self._in_use)
         if self._in_use.displaced:
             log.warning("in use: %s; teach again to add the grains named there", self._in_use)
 
@@ -58,9 +74,12 @@ class Models:
             table_for(station),
             self._settings.models.taxa,
             self.analyzer.taxa,
+            self._loaded,
+            (station.latitude or 0) < 0,
+            self._settings.power.low_v,
         )
         with despite_the_disk():
-            self._store.set_site(site)
+            self._store.set_site(structs.replace(site, pack=base_pack(self._store, site.pack)))
 
     def refresh(self) -> Analyzer:
         """Load again if another pack is in use now. If that fails, the last one stays."""

@@ -80,6 +80,9 @@ class Recorder:
         share = sampler.share_in_view
         if share is None and sampler.jet_mm and size_mm:
             share = share_of_deposit(sampler.jet_mm, *size_mm) or None
+        with despite_the_disk():  # a backup may have been restored meanwhile
+            if latest := self._store.measurements.latest():
+                self._sequence = max(self._sequence, latest.sequence)
         self._sequence += 1
         end = outcome.end.replace(microsecond=0)
         return Measurement(

@@ -16,6 +16,7 @@ from edgepollen.storage.recovery import open_or_recover
 from edgepollen.storage.state import FOCUS, TAPE_USED
 
 from .cycle import Cycle
+from .fleet import Fleet
 from .health import basic_health, full_health
 from .imager import Imager
 from .models import Models
@@ -43,7 +44,8 @@ class Station(contextlib.AbstractContextManager["Station"]):
             self._models = Models(settings, self.store)
             self.imager = Imager(settings.optics, self._models.analyzer)
             self.imager.focus = self.store.state.get(FOCUS)
-            self._publisher = held.enter_context(Publisher(settings, folder))
+            self._fleet = Fleet(settings)
+            self._publisher = held.enter_context(Publisher(settings, folder, self._fleet.obey))
             self._held = held.pop_all()
 
     def __enter__(self) -> Self:
@@ -118,6 +120,8 @@ class Station(contextlib.AbstractContextManager["Station"]):
                 self.settings, self.imager.focus, instrument, cycle, pause_s
             )
             yield from self._record(outcome)
+            if self._fleet.between_cycles(instrument):
+                self._publisher.wake()
             done += 1
             if power.worth_halting(pause_s) and not (self._recorder.waiting or self._interrupted()):
                 return self._sleep(pause_s)

@@ -2,21 +2,30 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Any, Self
 
+from edgepollen.counting.means import floor, stands_until
 from edgepollen.errors import SettingError, StorageError
 from edgepollen.records import Measurement
 
 from .database import FILE_NAME
-from .measurements import UPSERT, decode_measurement, row_of
+from .measurements import UPSERT, decode_measurement, row_of, stamp
 from .migrations import COLLECTOR_MIGRATIONS
 
-_HOLES = """SELECT station, earlier + 1, sequence - 1 FROM (
-    SELECT station, sequence,
-        lag(sequence, 1, 0) OVER (PARTITION BY station ORDER BY sequence) AS earlier
-    FROM measurements) AS steps WHERE sequence > earlier + 1 ORDER BY station, sequence"""
+EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)  # of a measurement, as is `LATEST`
+LATEST = datetime(2200, 1, 1, tzinfo=UTC)
+REACH = 12  # cycles before a time that may reach into it: twins, or one that spans failed ones
+_MONTH = timedelta(days=31)
+
+
+def is_database(source: str) -> bool:
+    """A URL or an SQLite file, and so no folder or settings file."""
+    with contextlib.suppress(OSError), open(source, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+    return "://" in source
 
 
 class Archive(contextlib.AbstractContextManager["Archive"]):
@@ -25,6 +34,7 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
     def __init__(self, url: str, *, create: bool = False) -> None:
         self._driver: Any = sqlite3
         self.path: Path | None = None
+        self._in_transaction = False
         if url.startswith(("postgresql://", "postgres://")):
             try:
                 import psycopg
@@ -56,7 +66,9 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
             raise StorageError(f"{self.path or 'PostgreSQL'}: {error}") from None
         with contextlib.ExitStack() as unless_done:
             unless_done.callback(self.close)
-            if not self.is_station():
+            # A station's own database is all one station's, whatever names it has had.
+            self.is_station = bool(self.path and self.rows("PRAGMA user_version")[0][0])
+            if not self.is_station:
                 self._migrate(create=create)
             unless_done.pop_all()
 
@@ -79,8 +91,12 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
     def _migrate(self, *, create: bool) -> None:
         with self._cursor() as cursor:
             version = self._version(cursor)
-            if version == len(COLLECTOR_MIGRATIONS) or not (version or create):
+            if version == len(COLLECTOR_MIGRATIONS):
                 return
+            if not (version or create):
+                raise StorageError(
+                    f"{self.path or 'PostgreSQL'}: no collector has written to this database"
+                )
             if self.path:  # the lock is for two collectors that start at once
                 cursor.execute("PRAGMA journal_mode = WAL")
                 cursor.execute("BEGIN IMMEDIATE")
@@ -88,7 +104,10 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
                 cursor.execute("SELECT pg_advisory_xact_lock(1883)")
             for step in COLLECTOR_MIGRATIONS[self._version(cursor) :]:
                 for statement in step:
-                    cursor.execute(statement)
+                    sqlite, postgresql = (
+                        (statement,) * 2 if isinstance(statement, str) else statement
+                    )
+                    cursor.execute(sqlite if self.path else postgresql)
             cursor.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER NOT NULL)")
             cursor.execute("DELETE FROM schema_version")
             cursor.execute(f"INSERT INTO schema_version VALUES ({len(COLLECTOR_MIGRATIONS)})")
@@ -104,43 +123,138 @@ class Archive(contextlib.AbstractContextManager["Archive"]):
         self.close()
 
     @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is written inside is committed at its end. After an error, close the archive."""
+        outer, self._in_transaction = self._in_transaction, True
+        try:
+            yield
+        finally:
+            self._in_transaction = outer
+        with self._cursor():
+            pass
+
+    @contextlib.contextmanager
     def _cursor(self) -> Iterator[Any]:
         try:
             yield self._connection.cursor()
-            self._connection.commit()
+            if not self._in_transaction:
+                self._connection.commit()
         except self._driver.Error as error:
             raise StorageError(f"{self.path or 'PostgreSQL'}: {error}") from None
 
     def _sql(self, statement: str) -> str:
         return statement if self.path else statement.replace("?", "%s")
 
-    def _rows(self, statement: str, *values: Any) -> list[Any]:
+    def rows(self, statement: str, *values: Any) -> list[Any]:
+        """Run one statement."""
         with self._cursor() as cursor:
-            return list(cursor.execute(self._sql(statement), values))
+            cursor.execute(self._sql(statement), values)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run one statement for each row."""
+        with self._cursor() as cursor:
+            cursor.executemany(self._sql(statement), rows)
+
+    def must_be_a_collectors(self) -> None:
+        """For what needs the hub's tables."""
+        if self.is_station:
+            raise SettingError(
+                f"{self.path}: this is a station's or a sample's database; give a collector's"
+            )
 
     def store(self, received: Sequence[tuple[Measurement, bytes]]) -> None:
         """Commit measurements with their payloads as sent: each once, at its highest revision."""
-        with self._cursor() as cursor:  # in one order, so that two collectors cannot deadlock
-            cursor.executemany(self._sql(UPSERT), sorted(row_of(*pair) for pair in received))
+        if not received:
+            return
+        touched = [m for m, _ in received]
+        for m in [m for m in touched if m.revision]:  # it may have moved to another day
+            touched += self._read("station = ? AND id = ?", m.station, m.id)
+        stale: dict[tuple[str, int], tuple[datetime, datetime]] = {}
+        for m in touched:
+            start, until = stale.get(day := (m.station, m.start.toordinal()), (m.start, m.end))
+            stale[day] = min(start, m.start), max(until, stands_until(m))
+        with self.transaction():  # in one order, so that two collectors cannot deadlock
+            self.many(UPSERT, sorted(row_of(*pair) for pair in received))
+            for (station, _), (start, until) in stale.items():
+                self.mark_stale(station, start, until)
 
-    def is_station(self) -> bool:
-        """Whether this is a station's own database, and not a collector's."""
-        return bool(self.path and self._rows("PRAGMA user_version")[0][0])
+    def mark_stale(self, station: str, start: datetime, until: datetime) -> None:
+        """The means of this time must be worked out again."""
+        self.rows("INSERT INTO stale VALUES (?, ?, ?)", station, stamp(start), stamp(until))
+
+    def take_stale(self, station: str) -> list[tuple[datetime, datetime]]:
+        """The marks in order, joined where they are close. Call it in a transaction."""
+        joined: list[tuple[datetime, datetime]] = []
+        marks = self.rows("DELETE FROM stale WHERE station = ? RETURNING start, until", station)
+        for mark in sorted(marks):
+            start, until = map(datetime.fromisoformat, mark)
+            if joined and start - joined[-1][1] < timedelta(days=1):
+                joined[-1] = joined[-1][0], max(until, joined[-1][1])
+            else:
+                joined.append((start, until))
+        return joined
+
+    def move(self, former: str, station: str, station_id: str | None = None) -> None:
+        """File a station's measurements under its new name; with `station_id`, only that one's."""
+        which, values = "station = ?", [former]
+        if station_id:
+            field = "json_extract(payload, '$.station_id')"
+            if not self.path:  # PostgreSQL cannot read JSON that holds a NUL
+                field = r"replace(payload, '\u0000', '\ufffd')::json ->> 'station_id'"
+            which, values = f"station = ? AND {field} = ?", [former, station_id]
+        with self.transaction():
+            self.rows(
+                "INSERT INTO measurements SELECT ?, id, sequence, revision, start, payload"
+                f" FROM measurements WHERE {which} {UPSERT[UPSERT.index('ON CONFLICT') :]}",
+                *(station, *values),
+            )
+            self.rows(f"DELETE FROM measurements WHERE {which}", *values)
 
     def stations(self) -> list[str]:
         """By name."""
-        return [
-            row[0]
-            for row in self._rows("SELECT DISTINCT station FROM measurements ORDER BY station")
-        ]
+        if self.is_station:
+            rows = self.rows("SELECT DISTINCT station FROM measurements")
+        else:
+            rows = self.rows(
+                "SELECT name FROM stations WHERE summary IS NOT NULL"
+                " UNION SELECT station FROM stale"
+            )
+        return sorted(name for (name,) in rows)
 
-    def measurements(self, station: str) -> list[Measurement]:
-        """All of one station."""
-        return [
-            decode_measurement(row[0])
-            for row in self._rows("SELECT payload FROM measurements WHERE station = ?", station)
-        ]
+    def _read(self, clause: str, *values: Any) -> list[Measurement]:
+        rows = self.rows(f"SELECT payload FROM measurements WHERE {clause}", *values)
+        return [decode_measurement(payload) for (payload,) in rows]
 
-    def holes(self) -> list[tuple[str, int, int]]:
-        """Each run of missing sequence numbers: station, first, last."""
-        return [(station, first, last) for station, first, last in self._rows(_HOLES)]
+    def _of(self, station: str, clause: str, *moments: datetime) -> list[Measurement]:
+        if self.is_station:
+            return self._read(clause, *map(stamp, moments))
+        return self._read(f"station = ? AND {clause}", station, *map(stamp, moments))
+
+    def latest(self, station: str) -> Measurement | None:
+        """The newest cycle. One dated in the future by a wrong clock would hide all others."""
+        soon = datetime.now(UTC) + timedelta(days=1)
+        for before in (soon, LATEST):
+            if found := self._of(station, "start < ? ORDER BY start DESC LIMIT 1", before):
+                return found[0]
+        return None
+
+    def between(self, station: str, start: datetime, end: datetime) -> list[Measurement]:
+        """Those that stand for some of this time, in order."""
+        before = self._of(station, f"start < ? ORDER BY start DESC LIMIT {REACH}", start)
+        inside = self._of(station, "start >= ? AND start < ? ORDER BY start", start, end)
+        return [m for m in before[::-1] if stands_until(m) > start] + inside
+
+    def months(
+        self, station: str, start: datetime, end: datetime, zone: tzinfo | None
+    ) -> Iterator[tuple[datetime, datetime, list[Measurement]]]:
+        """This time in pieces of whole local days, each with its measurements; none is empty."""
+        while start < end:
+            until = min(floor(start + _MONTH, "day", zone), end)
+            if found := self.between(station, start, until):
+                yield start, until, found
+                start = until
+            elif later := self._of(station, "start >= ? ORDER BY start LIMIT 1", until):
+                start = max(floor(later[0].start, "day", zone), until)
+            else:
+                return

@@ -61,6 +61,11 @@ class Database(contextlib.AbstractContextManager["Database"]):
         with self.transaction():
             step(self._connection)
 
+    def copy_into(self, other: "Database") -> None:
+        """Replace all that it holds, in one commit."""
+        with self._explained():
+            self._connection.backup(other._connection)
+
     def close(self) -> None:
         """Let go of the file."""
         self._connection.close()

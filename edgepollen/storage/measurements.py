@@ -72,6 +72,15 @@ class MeasurementStore:
         """At its newest revision."""
         return next(iter(self._read("WHERE id = ?", id)), None)
 
+    def other_names(self, station: str) -> dict[str, datetime]:
+        """Those that the station has had, each with the start of its last cycle."""
+        rows = self._database.rows(
+            "SELECT station, max(start) FROM measurements WHERE station < ? OR station > ?"
+            " GROUP BY station",
+            *(station, station),
+        )
+        return {name: datetime.fromisoformat(start) for name, start in rows}
+
     def original(self, id: str) -> Measurement | None:
         """As it was before any revision."""
         payload = self._database.value("SELECT payload FROM originals WHERE id = ?", id)

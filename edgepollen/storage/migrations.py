@@ -224,5 +224,52 @@ def _to_2(connection: sqlite3.Connection) -> None:
 # Of a station's or a results folder's database. Its version is the number of steps taken.
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_1, _to_2]
 
-# Of a collector's database. Each step is statements that SQLite and PostgreSQL both understand.
-COLLECTOR_MIGRATIONS: list[list[str]] = [[_MEASUREMENTS]]
+# `Network` and `CommandStore` explain the tables, and docs/network.md the views.
+_HUB = """
+CREATE INDEX by_station_and_start ON measurements (station, start);
+CREATE TABLE stations (
+    name TEXT PRIMARY KEY, about TEXT, status TEXT, health TEXT, summary TEXT,
+    retired INTEGER NOT NULL DEFAULT 0);
+CREATE TABLE station_days (
+    station TEXT NOT NULL, day DATE NOT NULL, twins INTEGER NOT NULL, runs TEXT NOT NULL,
+    mean TEXT NOT NULL, hours TEXT NOT NULL, PRIMARY KEY (station, day));
+CREATE INDEX by_day ON station_days (day);
+CREATE TABLE stale (station TEXT NOT NULL, start TEXT NOT NULL, until TEXT NOT NULL);
+CREATE INDEX stale_by_station ON stale (station);
+INSERT INTO stale SELECT DISTINCT station, '1970-01-01T00:00:00Z', '2200-01-01T00:00:00Z'
+    FROM measurements;
+CREATE TABLE commands (
+    id TEXT PRIMARY KEY, station TEXT NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL,
+    issued TEXT NOT NULL, expires TEXT NOT NULL, signed BYTEA NOT NULL, parcel TEXT,
+    relayed TEXT NOT NULL, outcome TEXT, detail TEXT NOT NULL);
+CREATE INDEX commands_by_station ON commands (station, issued);
+CREATE INDEX on_their_way ON commands (issued) WHERE relayed != 'cleared';
+CREATE TABLE parcels (digest TEXT PRIMARY KEY, content BYTEA NOT NULL)
+"""
+
+
+def _means_view(name: str, means: str) -> tuple[str, str]:
+    """In SQLite and in PostgreSQL. `means` is a JSON list of them, of a row of `station_days`."""
+    return (
+        f"""CREATE VIEW {name} AS SELECT station, day, json_extract(m.value, '$.start') AS time,
+            t.key AS taxon, t.value AS value, json_extract(m.value, '$.unit') AS unit,
+            json_extract(m.value, '$.coverage') AS coverage
+        FROM station_days, json_each({means}) AS m, json_each(json_set(
+            json_extract(m.value, '$.taxa'), '$.total', json_extract(m.value, '$.total'))) AS t""",
+        f"""CREATE VIEW {name} AS SELECT station, day, (m ->> 'start')::timestamptz AS time,
+            t.key AS taxon, t.value::float8 AS value, m ->> 'unit' AS unit,
+            (m ->> 'coverage')::float8 AS coverage
+        FROM station_days, jsonb_array_elements(({means})::jsonb) AS m,
+            jsonb_each_text((m -> 'taxa') || jsonb_build_object('total', m -> 'total')) AS t""",
+    )
+
+
+# Of a collector's database. A statement is for both, or a pair: for SQLite and for PostgreSQL.
+COLLECTOR_MIGRATIONS: list[list[str | tuple[str, str]]] = [
+    [_MEASUREMENTS],
+    [
+        *_HUB.split(";"),
+        _means_view("daily_means", "'[' || mean || ']'"),
+        _means_view("hourly_means", "hours"),
+    ],
+]

@@ -37,6 +37,12 @@ class Outbox:
         """How many wait."""
         return int(self._database.value("SELECT count(*) FROM outbox"))
 
+    def last_position(self) -> int:
+        """Changes with each new measurement and each revision."""
+        return int(
+            self._database.value("SELECT seq FROM sqlite_sequence WHERE name = 'outbox'") or 0
+        )
+
     def queue_again(self, first: int, last: int) -> int:
         """Put these sequence numbers back in the outbox; returns how many there are."""
         queued = self._database.rows(

@@ -66,7 +66,7 @@ def _is_behind_journal(store: Store) -> bool:
     return False
 
 
-def _catch_up(store: Store) -> None:
+def catch_up(store: Store) -> None:
     """Take from the journal what was measured since a backup was made, and queue it."""
     with store.transaction():
         restored = {m.id: None for m in store.journal.read() if store.measurements.restore(m)}
@@ -101,7 +101,7 @@ def _opened(folder: Path, deleted_pictures: list[str]) -> Store:
         if store.measurements.latest() is None:  # also when the file was cut to nothing
             _refill(store)
         elif _is_behind_journal(store):
-            _catch_up(store)
+            catch_up(store)
         store.site  # noqa: B018  (reading it shows damage now, and not in the first cycle)
         store.frames.mark_deleted(deleted_pictures)
         unless_done.pop_all()

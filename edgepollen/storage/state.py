@@ -1,6 +1,7 @@
 """Small facts that outlast a restart. A station and its dashboard talk through them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 import msgspec
@@ -22,6 +23,9 @@ class Site(msgspec.Struct, frozen=True):
     levels: str = "nab"
     pack: str | None = None  # as the user named it
     taxa: tuple[Taxon, ...] = ()  # those that the pack in use can name
+    in_use: str = ""  # that pack, in words
+    southern: bool = False  # south of the equator, where a pollen year begins in July
+    low_v: float = 0.0  # under which its battery is low
 
 
 class ReferenceRequest(msgspec.Struct, frozen=True):
@@ -38,6 +42,21 @@ class TaughtPack(msgspec.Struct, frozen=True):
     file: str
     base: str | None
     base_digest: str | None = None  # database 1 did not keep it
+
+
+class ReceivedPack(msgspec.Struct, frozen=True):
+    """A pack from the hub or an upload. It stands in for the configured one until that changes."""
+
+    file: str
+    name: str  # for people
+    configured: str | None
+    configured_digest: str | None
+    earlier: "ReceivedPack | None" = None  # what it replaced, as is `taught`
+    taught: TaughtPack | None = None
+
+    def path(self, folder: Path) -> str:
+        """Of its file, in this state folder."""
+        return str(folder.resolve() / self.file)
 
 
 class ReplayProgress(msgspec.Struct, frozen=True, array_like=True):
@@ -61,6 +80,7 @@ FOCUS = Key("focus", Surface)
 TAPE_USED = Key("tape_used", int)
 REFERENCE = Key("reference", ReferenceRequest)
 TAUGHT = Key("taught", TaughtPack)
+RECEIVED = Key("received", ReceivedPack)
 REPLAYED = Key("replayed", ReplayProgress)
 
 

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from waitress.server import create_server
 
 from edgepollen.config import WebSettings
 from edgepollen.errors import SettingError
+from edgepollen.mqtt.commands import HubKey
 
 from .hosts import is_loopback
 
@@ -19,15 +22,25 @@ _MOST_REQUEST_BYTES = 200_000
 log = logging.getLogger(__name__)
 
 
-def _on_demand(folder: Path, password: str | None) -> Callable[..., Any]:
+@dataclass(frozen=True)
+class Hub:
+    """A collector's database, and the key with which its page signs commands."""
+
+    url: str
+    key: HubKey | None = None
+
+
+def _on_demand(source: Path | Hub, password: str | None) -> Callable[..., Any]:
     """A station's dashboard is seldom opened, and takes 10 MB from then on."""
     first = threading.Lock()
 
     @functools.cache
     def app() -> Callable[..., Any]:
-        from .app import create_app
+        from .app import create_app, create_hub
 
-        return create_app(folder, password)
+        if isinstance(source, Hub):
+            return create_hub(source.url, source.key, password)
+        return create_app(source, password)
 
     def answer(*request: Any) -> Any:
         with first:
@@ -38,18 +51,23 @@ def _on_demand(folder: Path, password: str | None) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def serving(folder: Path, settings: WebSettings, *, optional: bool = False) -> Iterator[str | None]:
+def serving(
+    source: Path | Hub, settings: WebSettings, *, optional: bool = False
+) -> Iterator[str | None]:
     """Yields the address. If `optional`, a port that is taken is only logged."""
-    if not is_loopback(settings.host) and not settings.password:
+    password = os.environ.get("EDGEPOLLEN_WEB_PASSWORD") or settings.password
+    if password and len(password) < 8:
+        raise SettingError("EDGEPOLLEN_WEB_PASSWORD needs 8 characters or more")
+    if not is_loopback(settings.host) and not password:
         raise SettingError(
             f"the dashboard listens on {settings.host} only with a password; set web.password, or"
-            " EDGEPOLLEN_WEB_PASSWORD for `serve`"
+            " EDGEPOLLEN_WEB_PASSWORD"
         )
     logging.getLogger("waitress").setLevel(logging.ERROR)
     host = "127.0.0.1" if settings.host == "localhost" else settings.host
     try:
         server: Any = create_server(
-            _on_demand(folder, settings.password),
+            _on_demand(source, password),
             host=host,
             port=settings.port,
             threads=3,

@@ -1,33 +1,159 @@
-"""Hourly and daily means, from a station or a collector."""
+"""Hourly and daily means, from a station or a collector, a month at a time."""
 
+import bisect
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from pathlib import Path
 
+import msgspec
+
 from edgepollen.config import load_settings, time_zone
-from edgepollen.counting.means import Mean, Span, means
+from edgepollen.counting.daily import Rules, interval, within
+from edgepollen.counting.levels import Levels
+from edgepollen.counting.means import Mean, Span, following, means
+from edgepollen.counting.sequences import screened, twins
 from edgepollen.errors import SettingError
-from edgepollen.storage.archive import Archive
+from edgepollen.records import Measurement
+from edgepollen.reports.tables import date_text
+from edgepollen.storage.archive import EARLIEST, LATEST, REACH, Archive
 from edgepollen.storage.database import FILE_NAME
-from edgepollen.storage.state import Site
+from edgepollen.storage.network import About, Network
 from edgepollen.storage.store import Store
 
 _MOST_LISTED = 30  # stations in a message
+log = logging.getLogger(__name__)
 
 
-def _site_of(archive: Archive) -> Site:
-    if archive.path and archive.path.name == FILE_NAME and archive.is_station():
+class Row(msgspec.Struct):
+    """A line of the long table: one station, span and taxon. `taxon` may be `total`."""
+
+    station: str
+    date: str
+    taxon: str
+    value: float | None
+    low: float | None  # of the 95% interval
+    high: float | None
+    unit: str
+    coverage: float
+
+
+def _midnight(day: date | None, default: datetime, zone: tzinfo | None) -> datetime:
+    if day is None:
+        return default
+    day = min(max(day, EARLIEST.date()), LATEST.date())
+    return datetime.combine(day, time(), zone).astimezone(UTC)
+
+
+@dataclass(frozen=True)
+class Series:
+    """One station's record, from its `first` to its `last` local day."""
+
+    archive: Archive
+    station: str
+    rules: Rules
+    first: date | None = None
+    last: date | None = None
+
+    def _months(self, span: Span) -> Iterator[tuple[Mean, Sequence[Measurement]]]:
+        """Each mean with its month's cycles. The gaps between them have a row too."""
+        zone, doubled, due = self.rules.zone, 0, None
+        start = _midnight(self.first, EARLIEST, zone)
+        end = _midnight(self.last and min(self.last, LATEST.date()) + timedelta(1), LATEST, zone)
+        for begin, until, received in self.archive.months(self.station, start, end, zone):
+            ids = twins(received)
+            doubled += sum(m.id in ids and m.start >= begin for m in received)
+            cycles = screened(received, ids)
+            for mean in means(cycles, span, zone, self.rules.min_coverage):
+                if begin <= (moment := mean.start.astimezone(UTC)) < until:
+                    while due and due < moment:
+                        yield Mean(due.astimezone(zone)), ()
+                        due = following(due, span, zone)
+                    yield mean, cycles
+                    due = following(moment, span, zone)
+        if doubled:
+            log.warning(
+                "%r: %d measurements share their time with others, and are left out; two stations"
+                " have this name, or the same frames were replayed twice",
+                self.station,
+                doubled,
+            )
+
+    def means(self, span: Span) -> Iterator[Mean]:
+        """In order."""
+        return (mean for mean, _ in self._months(span))
+
+    def rows(self, span: Span, *, intervals: bool) -> Iterator[Row]:
+        """The means as a long table."""
+        for mean, month in self._months(span):
+            cycles: Sequence[Measurement] = ()
+            if intervals and mean.total is not None:
+                start = mean.start.astimezone(UTC)
+                end = following(start, span, self.rules.zone)
+                low, high = (bisect.bisect(month, t, key=lambda m: m.start) for t in (start, end))
+                cycles = within(month[max(low - REACH, 0) : high], start, end)
+            when = date_text(mean, span)
+            for taxon, value in (*sorted(mean.taxa.items()), (None, mean.total)):
+                ci95 = (value is not None and interval(value, taxon, cycles)) or (None, None)
+                name = taxon or "total"
+                yield Row(self.station, when, name, value, *ci95, mean.unit, mean.coverage)
+
+
+def _of_station(archive: Archive, wanted: Sequence[str]) -> Series:
+    """A station's own database is one record, whatever names it has had."""
+    names, rules = archive.stations(), Rules(None, 0.75, Levels())
+    if archive.path and archive.path.name == FILE_NAME:
         with Store(archive.path.parent, create=False) as store:
-            return store.site
-    return Site()
+            site = store.site
+            rules = Rules(time_zone(site.timezone), site.min_coverage, Levels(), store.taxa.all())
+            names = [site.name, *names] if site.name else names
+    return Series(archive, _chosen(names, wanted or names[:1])[0], rules)
 
 
-def _chosen(stations: list[str], station: str | None, site: Site) -> list[str]:
-    if station in stations:
-        return [str(station)]
-    if station is None and (site.name or len(stations) == 1):  # with its earlier names
-        return stations
-    if not stations:
+def _chosen(names: Sequence[str], wanted: Sequence[str]) -> Sequence[str]:
+    if not names:
         raise SettingError("the database has no measurements yet")
-    raise SettingError(f"give --station as one of: {', '.join(stations[:_MOST_LISTED])}")
+    if set(wanted) - set(names) or not (wanted or len(names) == 1):
+        listed = ", ".join(list(dict.fromkeys(names))[:_MOST_LISTED])
+        raise SettingError(f"give --all-stations, or --station as one of: {listed}")
+    return list(dict.fromkeys(wanted or names))
+
+
+@contextlib.contextmanager
+def open_series(
+    source: Path | str,
+    stations: Sequence[str] | None = (),
+    *,
+    first: date | None = None,
+    last: date | None = None,
+    timezone: str | None = None,
+    min_coverage: float | None = None,
+) -> Iterator[list[Series]]:
+    """The records of these stations; None is all of them. `read_means` explains the rest."""
+    if first and last and first > last:
+        raise SettingError(f"--from {first} is after --to {last}")
+    if str(source).lower().endswith(".toml"):
+        source = load_settings(Path(source)).station.state_dir
+    with Archive(str(source)) as archive:
+        if archive.is_station:
+            found = [_of_station(archive, stations or ())]
+        else:
+            names = archive.stations()
+            about = {station.name: station.about for station in Network(archive).all()}
+            found = [
+                Series(archive, name, about.get(name, About()).rules())
+                for name in _chosen(names, names if stations is None else stations)
+            ]
+        for number, series in enumerate(found):
+            rules = replace(
+                series.rules,
+                zone=time_zone(timezone) or series.rules.zone,
+                min_coverage=min_coverage or series.rules.min_coverage,
+            )
+            found[number] = replace(series, rules=rules, first=first, last=last)
+        yield found
 
 
 def read_means(
@@ -35,6 +161,8 @@ def read_means(
     span: Span = "day",
     *,
     station: str | None = None,
+    first: date | None = None,
+    last: date | None = None,
     timezone: str | None = None,
     min_coverage: float | None = None,
 ) -> list[Mean]:
@@ -44,14 +172,17 @@ def read_means(
         source: A station file, a state folder, or a collector's database.
         span: "hour" or "day".
         station: Which one, if the database has several.
+        first: The first local day. With none, the first that was measured.
+        last: The last one.
         timezone: Such as "Europe/Berlin". With none, the station's, or this computer's.
         min_coverage: The share of a span that a mean needs. With none, the station's, or 0.75.
     """
-    if str(source).lower().endswith(".toml"):
-        source = load_settings(Path(source)).station.state_dir
-    with Archive(str(source)) as archive:
-        site = _site_of(archive)
-        names = _chosen(archive.stations(), station, site)
-        measurements = [m for name in names for m in archive.measurements(name)]
-    zone = time_zone(timezone or site.timezone)
-    return means(measurements, span, zone, min_coverage or site.min_coverage)
+    with open_series(
+        source,
+        [station] if station else (),
+        first=first,
+        last=last,
+        timezone=timezone,
+        min_coverage=min_coverage,
+    ) as (series,):
+        return list(series.means(span))

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from edgepollen.config import load_settings
-from edgepollen.storage.state import TAUGHT, TaughtPack
+from edgepollen.storage.state import RECEIVED, TAUGHT, TaughtPack
 from edgepollen.storage.store import Store
 
 one_network = threading.Lock()  # a Pi has memory for one at work beside the station's
@@ -23,11 +23,12 @@ class PackInUse:
     digest: str | None
     taught: bool = False  # in the dashboard
     displaced: bool = False  # the dashboard's pack has given way to a new one in the settings
+    received_as: str | None = None  # its name, if it came from the hub or an upload
 
     def __str__(self) -> str:
         if not self.pack:
             return "no pack"
-        name = Path(self.pack).name
+        name = self.received_as or Path(self.pack).name
         if self.taught:
             return f"{name}, taught in the dashboard"
         if self.displaced:
@@ -58,13 +59,35 @@ def _grew_from(taught: TaughtPack, configured: str | None, digest: str | None) -
     return taught.base_digest == digest
 
 
+def base_pack(store: Store | None, configured: str | None) -> str | None:
+    """A received pack while the configured one is that which it replaced; else that one."""
+    received = store.state.get(RECEIVED) if store else None
+    if store and received and digest_of(configured) in (received.configured_digest, None):
+        return received.path(store.folder)
+    return configured
+
+
+def give_up_received(store: Store, failed: PackInUse) -> bool:
+    """If a received pack cannot be loaded, go back to the one before. False for any other pack."""
+    if not (failed.received_as and (received := store.state.get(RECEIVED))):
+        return False
+    with store.transaction():
+        store.state.set(RECEIVED, received.earlier)
+        store.state.set(TAUGHT, received.taught)
+    return True
+
+
 def pack_in_use(store: Store | None, configured: str | None) -> PackInUse:
     """The dashboard's pack while the configured one is that from which it grew; else that one."""
     taught = store.state.get(TAUGHT) if store else None
+    configured = base_pack(store, configured)
     digest = digest_of(configured)
     if store and taught and _grew_from(taught, configured, digest):
         return PackInUse(str(store.folder / taught.file), taught.file, taught=True)
-    return PackInUse(configured, digest, displaced=taught is not None)
+    received, name = store.state.get(RECEIVED) if store else None, None
+    if store and received and configured == received.path(store.folder):
+        name = received.name or "a received pack"
+    return PackInUse(configured, digest, displaced=taught is not None, received_as=name)
 
 
 def note_base_digest(store: Store, configured: str | None) -> None:

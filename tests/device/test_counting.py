@@ -115,7 +115,9 @@ def test_export_has_the_shape_that_aerobiology_reads(tmp_path):
                 for n in [*range(1, 25), *range(49, 73)]
             ]
         )
-    ran = run("export", tmp_path / "c.db", "--timezone", "UTC")
+    plain = run("export", tmp_path / "c.db", "--timezone", "UTC")
+    assert plain.out.splitlines()[0] == f"date,'={ODD_NAME},betula,poaceae,unknown"
+    ran = run("export", tmp_path / "c.db", "--timezone", "UTC", "--total")
     assert list(csv.reader(ran.out.splitlines())) == [
         ["date", "'=" + ODD_NAME, "betula", "poaceae", "unknown", "total"],
         ["2027-04-12", "5.0", "5.0", "0.0", "0.0", "10.0"],

@@ -7,9 +7,12 @@ import msgspec
 import pytest
 from scenes import ODD_NAME, ROOT, measurement, replay_frames, run, simulated, station_file
 
-from edgepollen.mqtt.home_assistant import discovery
+from edgepollen.counting.daily import Daily
+from edgepollen.counting.levels import Levels
+from edgepollen.mqtt.home_assistant import components, discovery_topic
 from edgepollen.records import Health, Measurement, Taxon
 from edgepollen.station.station import Station
+from edgepollen.storage.network import About
 from edgepollen.storage.store import Store
 from edgepollen.web.app import create_app
 
@@ -96,27 +99,27 @@ def test_the_quota_takes_the_oldest_pictures_and_never_a_named_grain(tmp_path):
 
 def test_home_assistant_shows_a_gap_as_unknown_and_an_absent_taxon_as_zero():
     sly = "a\"'}} {{ 7*7 }}"
-    where, message = discovery(
-        "Dach Süd", [Taxon(ODD_NAME), Taxon(sly), Taxon("dust", pollen=False)], 60, pumped=True
-    )
-    sensors = list(json.loads(message)["components"].values())
-    assert re.fullmatch(r"homeassistant/device/\w+/config", where, re.ASCII)
-    assert len({sensor["unique_id"] for sensor in sensors if sensor["expire_after"] > 3600}) == len(
-        sensors
-    )
+    taxa = [Taxon(ODD_NAME), Taxon(sly), Taxon("new"), Taxon("dust", pollen=False)]
+    sensors = list(components("Dach Süd", taxa, Levels(), 60, pumped=True).values())
+    assert re.fullmatch(r"homeassistant/device/\w+/config", discovery_topic("Dach Süd"), re.ASCII)
+    assert len({s["unique_id"] for s in sensors if s["expire_after"] > 3600}) == len(sensors)
 
-    def shown(m):
+    def shown(grains):
+        payload = msgspec.to_builtins(measurement(1, grains, named=(ODD_NAME, sly)))
         return [
-            jinja2.Template(s["value_template"]).render(value_json=msgspec.to_builtins(m))
+            jinja2.Template(s["value_template"]).render(value_json=payload)
             for s in sensors
             if s["state_topic"].endswith("/latest")
         ]
 
-    assert shown(measurement(1, [sly, sly])) == ["10.0", "0", "10.0", "ok"]
-    assert shown(measurement(1, None)) == ["None", "None", "None", "fog"]
+    assert shown([sly, sly]) == ["10.0", "0", "10.0", "None", "ok"]
+    assert shown(None) == ["None", "None", "None", "None", "fog"]
 
 
-@pytest.mark.parametrize(("name", "kind"), [("measurement", Measurement), ("health", Health)])
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("measurement", Measurement), ("health", Health), ("daily", Daily), ("about", About)],
+)
 def test_the_published_schemas_are_those_of_the_code(name, kind):
     assert json.loads((ROOT / f"docs/schemas/{name}.json").read_text()) == json.loads(
         json.dumps(msgspec.json.schema(kind))

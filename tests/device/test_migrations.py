@@ -13,9 +13,11 @@ from scenes import ROOT
 
 import edgepollen
 from edgepollen import Store
+from edgepollen.counting.sequences import Hole
 from edgepollen.errors import StorageError
 from edgepollen.storage import migrations
 from edgepollen.storage.archive import Archive
+from edgepollen.storage.network import Network
 from edgepollen.storage.recovery import open_or_recover
 from edgepollen.workflows.folder import refresh_folder
 from edgepollen.workflows.packs import note_base_digest, pack_in_use
@@ -103,7 +105,8 @@ def test_a_new_step_reaches_old_files_and_a_newer_file_is_refused(old):
     add = "ALTER TABLE measurements ADD COLUMN extra TEXT"
     steps = migrations.MIGRATIONS, migrations.COLLECTOR_MIGRATIONS
     with Archive(str(old / "collected.db")) as archive:
-        assert archive.holes() == [("roof-1", 3, 3), ("roof-2", 3, 3)]
+        assert Network(archive).settle() == ["roof-1", "roof-2"]
+        assert [s.summary.holes for s in Network(archive).all()] == [[Hole(3, 3, True)]] * 2
     steps[0].append(lambda connection: connection.execute(add))
     steps[1].append([add])
     try:

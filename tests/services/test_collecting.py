@@ -8,7 +8,7 @@ from servers import postgresql
 
 from edgepollen.config import MqttSettings
 from edgepollen.mqtt.link import Link, topic
-from edgepollen.storage.archive import Archive
+from edgepollen.storage.archive import EARLIEST, LATEST, Archive
 from edgepollen.storage.store import Store
 
 
@@ -80,7 +80,7 @@ def test_each_measurement_is_kept_once_at_its_highest_revision_and_holes_get_fil
     )
     assert drain(broker, url).lines == [{"received": 2}]
     with Archive(url) as archive:
-        assert sorted(archive.measurements("roof-1"), key=lambda m: m.sequence) == [
+        assert archive.between("roof-1", EARLIEST, LATEST) == [
             mended,
             *map(measurement, (2, 3, 4)),
         ]
@@ -103,7 +103,7 @@ def test_a_thousand_stations_into_two_collectors_one_of_them_killed(broker, url)
 
     def rows():
         with Archive(url) as archive:
-            return archive._rows("SELECT count(*), count(DISTINCT id) FROM measurements")[0]
+            return archive.rows("SELECT count(*), count(DISTINCT id) FROM measurements")[0]
 
     command = [
         *EDGEPOLLEN,

@@ -28,7 +28,7 @@ def at(broker):
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
-def test_a_station_publishes_its_four_topics_and_its_sensors(broker, tmp_path, rng, protocol):
+def test_a_station_publishes_its_topics_and_its_sensors(broker, tmp_path, rng, protocol):
     replay_frames(tmp_path, [3, 1], rng)
     with broker.start().listening() as heard:
         printed = run(
@@ -39,7 +39,9 @@ def test_a_station_publishes_its_four_topics_and_its_sensors(broker, tmp_path, r
     with broker.listening() as retained:
         pass
     assert sorted(m.topic.rsplit("/")[-1] for m in retained) == [
+        "about",
         "config",
+        "daily",
         "health",
         "latest",
         "status",
