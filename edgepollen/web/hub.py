@@ -26,7 +26,8 @@ from edgepollen.workflows.outlook import Record, ranked
 from edgepollen.workflows.overview import STATES, Standing, overview, standing
 
 from . import air
-from .uploads import Upload, body_as, uploaded
+from .corrections import body_of
+from .uploads import Upload, uploaded
 
 _MOST_COMPARED = 8
 _MOST_COMMANDS = 200
@@ -136,7 +137,7 @@ def download(span: Span) -> Response:
 
 @hub.post("/retire")
 def retire() -> dict[str, str]:
-    _network().retire(_station(body_as(Upload).name).name)
+    _network().retire(_station(body_of(Upload).name).name)
     return {"message": "Retired. Its data stay, and a new measurement puts it back in service."}
 
 
@@ -205,7 +206,7 @@ def fleet() -> str:
 def send(kind: Literal["doctor", "resend", "factors", "pack"]) -> dict[str, str]:
     if not (key := _key()):
         raise SettingError("This hub has no key; start it with --key.")
-    order = body_as(_Order)
+    order = body_of(_Order)
     dispatch = Dispatch(g.archive, key, None if "#" in order.stations else order.stations)
     if kind == "doctor":
         sent = dispatch.doctor()

@@ -12,8 +12,9 @@ from edgepollen.taxa.namer import pack_path
 from edgepollen.workflows.packs import pack_in_use
 from edgepollen.workflows.receiving import receive_pack
 
+from .corrections import body_of
 from .pages import current_store
-from .uploads import Upload, body_as, uploaded
+from .uploads import Upload, uploaded
 
 keeping = Blueprint("keeping", __name__)
 
@@ -40,7 +41,7 @@ def download_pack() -> Any:
 
 @keeping.post("/pack")
 def upload_pack() -> dict[str, str]:
-    said = body_as(Upload)
+    said = body_of(Upload)
     with uploaded(said.upload) as file:
         return {"message": receive_pack(current_store(), file, said.name)}
 
@@ -59,6 +60,6 @@ def download_backup() -> Any:
 
 @keeping.post("/backup")
 def upload_backup() -> dict[str, str]:
-    with uploaded(body_as(Upload).upload) as file:
+    with uploaded(body_of(Upload).upload) as file:
         before = restore_backup(current_store(), file)
     return {"message": f"Restored. The database before it is in the state folder: {before.name}."}

@@ -5,14 +5,13 @@ import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from flask import Blueprint, abort, current_app, request
 
 _MOST_BYTES = 2_000_000_000
 _RESERVE_BYTES = 100_000_000  # of the disk, which stay free for measuring
-Body = TypeVar("Body")
 uploads = Blueprint("uploads", __name__)
 
 
@@ -21,14 +20,6 @@ class Upload(msgspec.Struct):
 
     upload: str = ""
     name: Annotated[str, msgspec.Meta(max_length=255)] = ""
-
-
-def body_as(kind: type[Body]) -> Body:
-    """The request's JSON, checked."""
-    try:
-        return msgspec.json.decode(request.get_data(), type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        abort(400, str(error))
 
 
 def _path(token: str) -> Path:
