@@ -3,7 +3,7 @@ DEVICE := .venv
 FULL := .venv-dev
 HOME_ASSISTANT := .venv-home-assistant
 
-.PHONY: install demo test test-oldest test-services test-home-assistant test-tools test-install \
+.PHONY: install demo demo-network test test-oldest test-services test-home-assistant test-tools test-install \
 	test-hardware test-image hardware home-assistant lint
 
 # Each environment is made on first use, and again when pyproject.toml changes.
@@ -40,6 +40,9 @@ install: $(DEVICE)/ready
 
 demo: $(DEVICE)/ready
 	$(DEVICE)/bin/edgepollen demo
+
+demo-network: $(DEVICE)/ready
+	$(DEVICE)/bin/edgepollen demo --network
 
 test: $(DEVICE)/ready-for-tests
 	$(DEVICE)/bin/pytest -n auto tests/device

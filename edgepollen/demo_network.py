@@ -25,7 +25,6 @@ from edgepollen.storage.network import About, Network
 from edgepollen.version import __version__
 
 _PERIOD = timedelta(hours=3)
-_AIR_M3 = 0.54
 # Days from today to each taxon's peak, so that something always flowers; its width; grains/m³.
 _SEASONS = {
     "corylus": (-45, 9, 50),
@@ -43,19 +42,22 @@ _NEIGHBOURS = (  # name, place, latitude, longitude, days of history, and what i
 )
 
 
-def made_up_cycles(name: str, end: datetime, days: int, seed: int) -> Iterator[Measurement]:
+def made_up_cycles(
+    name: str, end: datetime, days: int, seed: int, period: timedelta = _PERIOD
+) -> Iterator[Measurement]:
     """Counts drawn at random from bell-shaped seasons, with no picture behind them."""
-    rng, count = np.random.default_rng(seed), timedelta(days) // _PERIOD
+    rng, count = np.random.default_rng(seed), timedelta(days) // period
     weather, shift = rng.lognormal(0, 0.35, days + 1), rng.normal(0, 2)
+    air_m3 = round(period.total_seconds() / 60 * 0.003, 3)  # at 3 L/min
     for number in range(count):
-        start = end - (count - number) * _PERIOD
+        start = end - (count - number) * period
         day = (start - end) / timedelta(1)
         years_ago = round(-day / 365)
         grains = []
         for taxon, (peak, width, top) in _SEASONS.items():
             season = math.exp(-(((day + 360 * years_ago - peak - shift) / width) ** 2) / 2)
-            per_m3 = top * season * weather[int(-day)] * daily_swing(start + _PERIOD / 2)
-            grains += [(taxon, "")] * rng.poisson(per_m3 * _AIR_M3)
+            per_m3 = top * season * weather[int(-day)] * daily_swing(start + period / 2)
+            grains += [(taxon, "")] * rng.poisson(per_m3 * air_m3)
         bare = Measurement(
             schema=1,
             id=uuid.UUID(bytes=rng.bytes(16)).hex,
@@ -64,9 +66,9 @@ def made_up_cycles(name: str, end: datetime, days: int, seed: int) -> Iterator[M
             station=name,
             station_id=f"made-up-{seed}",
             start=start,
-            end=start + _PERIOD,
+            end=start + period,
             quality="ok",
-            air_m3=_AIR_M3,
+            air_m3=air_m3,
             share_in_view=1.0,
             model="",
             total=None,

@@ -234,12 +234,12 @@ def test_the_overview_puts_the_worst_first_and_every_link_leads_somewhere(networ
             ), address
             waiting += [a.replace("&amp;", "&") for a in re.findall('href="(/[^"#]*)', answer.text)]
     assert {"/compare", "/fleet", "/seasons?station=old-town"} <= seen
-    lakeside = client.get("/bulletin.json").json[3]
+    lakeside = client.get("/bulletin.json").json[2]
     rows = list(csv.DictReader(client.get("/bulletin.csv").text.splitlines()))
     (birch,) = [r for r in rows if (r["station"], r["taxon"]) == ("lakeside", "betula")]
     assert {"value": float(birch["value"]), "level": birch["level"]} == lakeside["taxa"]["betula"]
     assert (
-        json.loads(run("bulletin", network.archive.path, "--json").out.splitlines()[3]) == lakeside
+        json.loads(run("bulletin", network.archive.path, "--json").out.splitlines()[2]) == lakeside
     )
     assert client.get("/", headers={"Host": "other.example"}).status_code == 403
     assert client.post("/retire", json={"name": "forest"}).status_code == 403

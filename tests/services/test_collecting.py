@@ -1,15 +1,18 @@
 import contextlib
+import re
 import subprocess
 
 import msgspec
 import pytest
-from scenes import EDGEPOLLEN, ODD_NAME, measurement, run, station_file, until
+from scenes import EDGEPOLLEN, ODD_NAME, ROOT, measurement, run, station_file, until
 from servers import postgresql
 
 from edgepollen.config import MqttSettings
 from edgepollen.mqtt.link import Link, topic
 from edgepollen.storage.archive import EARLIEST, LATEST, Archive
+from edgepollen.storage.network import About, Network
 from edgepollen.storage.store import Store
+from edgepollen.web.app import create_hub
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -122,3 +125,27 @@ def test_a_thousand_stations_into_two_collectors_one_of_them_killed(broker, url)
     with subprocess.Popen([*command, *options[0]]), subprocess.Popen([*command, *options[1]]):
         pass
     assert rows() == (24_000, 24_000)
+
+
+def test_the_views_give_means_to_other_programs_and_a_twin_can_be_renamed(url):
+    odd = [measurement(n, ["betula", "a\0'b"], station_id="a") for n in range(1, 25)]
+    twin = [measurement(n, id=f"b{n}", station_id="b") for n in range(1, 25)]
+    with Archive(url, create=True) as archive:
+        archive.store([(m, msgspec.json.encode(m)) for m in odd + twin])
+        network = Network(archive)
+        network.settle()
+        about = About("a", {"roof-1": odd[-1].start}, timezone="UTC", version="test")
+        network.note_about("garden", about)
+        network.settle()
+        query = re.search(r"```sql\n(.*?)```", (ROOT / "docs/network.md").read_text(), re.DOTALL)[1]
+        query = re.sub(r"\$__timeFilter\(\w+\)", "true", query).replace("roof-1", "garden")
+        assert [row[1:] for row in archive.rows(query)] == [("betula", 5.0)] * 24
+        daily = "SELECT taxon, value, coverage FROM daily_means WHERE station = ? AND value > 0"
+        assert sorted(archive.rows(daily, "garden")) == [
+            ("a\ufffd'b", 5, 1),
+            ("betula", 5, 1),
+            ("total", 10, 1),
+        ]
+    client = create_hub(url).test_client()
+    for page in ("/", "/station?station=garden", "/compare", "/bulletin?day=2027-04-12", "/fleet"):
+        assert client.get(page).status_code == 200, page

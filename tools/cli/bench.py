@@ -14,13 +14,14 @@ from edgepollen.terminal.output import emit, json_option, say, table
 from ..bench.growth import COMMANDS, Commands
 from ..bench.inputs import Inputs
 from ..bench.meter import Meter
+from ..bench.network import hub_races
 from ..bench.peers import Stacks
 from ..bench.races import RACES, Races
 from .report import DATA
 
 
 @click.command()
-@click.argument("names", type=click.Choice([*RACES, *COMMANDS]), nargs=-1)
+@click.argument("names", type=click.Choice(["hub", *RACES, *COMMANDS]), nargs=-1)
 @click.option("--data", type=DATA, default="../shared/data", show_default=True)
 @click.option(
     "--baselines",
@@ -30,8 +31,20 @@ from .report import DATA
     help="The peers' int8 models.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the inputs.")
+@click.option("--postgres", metavar="URL", help="For `hub`, which fills and drops a schema there.")
+@click.option(
+    "--stations", type=click.IntRange(7), default=1000, show_default=True, help="Of `hub`."
+)
 @json_option
-def bench(names: tuple[str, ...], data: Path, baselines: Path, seed: int, as_json: bool) -> None:
+def bench(
+    names: tuple[str, ...],
+    data: Path,
+    baselines: Path,
+    seed: int,
+    postgres: str | None,
+    stations: int,
+    as_json: bool,
+) -> None:
     """CPU time on one thread and peak memory, beside the peers' in the same run."""
     import cv2
     from threadpoolctl import threadpool_limits
@@ -48,13 +61,19 @@ def bench(names: tuple[str, ...], data: Path, baselines: Path, seed: int, as_jso
     if "collect" in names and not shutil.which("mosquitto"):
         say("For collect: apt install mosquitto", aside=True)
         names = tuple(name for name in names if name != "collect")
+    if "hub" in names and not postgres:
+        raise click.UsageError("`hub` needs --postgres postgresql://USER@HOST/NAME")
     with tempfile.TemporaryDirectory() as home, threadpool_limits(1):
         parts = Inputs(data, seed), Stacks(baselines), Meter(f"{home}/bytecode"), Path(home)
         races = (
             vars(race) | {"times_faster": round(race.peer_ms / race.ours_ms, 2)}
             for name in names
-            if name in RACES
-            for race in getattr(Races(*parts), name)()
+            if name not in COMMANDS
+            for race in (
+                hub_races(str(postgres), stations, parts[2])
+                if name == "hub"
+                else getattr(Races(*parts), name)()
+            )
         )
         growths = (vars(Commands(*parts).growth(name)) for name in names if name in COMMANDS)
         for rows in (races, growths):
