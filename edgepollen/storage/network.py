@@ -192,7 +192,10 @@ class Network:
         return done
 
     def _settle(self, name: str) -> None:
-        self._set(name, "name", name)  # locks its row
+        self.archive.rows(  # locks its row
+            "INSERT INTO stations (name) VALUES (?) ON CONFLICT (name) DO UPDATE SET name = ?",
+            *(name, name),
+        )
         station = self.get(name)
         assert station
         rules = station.about.rules()

@@ -10,6 +10,7 @@ from servers import postgresql
 from edgepollen.config import MqttSettings
 from edgepollen.mqtt.link import Link, topic
 from edgepollen.storage.archive import EARLIEST, LATEST, Archive
+from edgepollen.storage.identity import station_id
 from edgepollen.storage.network import About, Network
 from edgepollen.storage.store import Store
 from edgepollen.web.app import create_hub
@@ -85,7 +86,8 @@ def test_each_measurement_is_kept_once_at_its_highest_revision_and_holes_get_fil
     with Archive(url) as archive:
         assert archive.between("roof-1", EARLIEST, LATEST) == [
             mended,
-            *map(measurement, (2, 3, 4)),
+            *(measurement(n, station_id=station_id(tmp_path / "state")) for n in (2, 3)),
+            measurement(4),
         ]
     assert len(run("export", url, "--hourly", "--json").lines) == 4
 
