@@ -266,10 +266,15 @@ class GrainStore:
         columns["length"] = [len(crop) for crop in content.crops]
         columns["at"] = list(accumulate(columns["length"], initial=len(content.preview)))[:-1]
         in_sample = self._database.value("SELECT sample FROM frames WHERE frame = ?", frame)
-        columns["span"] = [0 if in_sample else None] * len(content.grains)
+        span = 0 if in_sample else None
+        columns["span"] = [span] * len(content.grains)
         rows = dict(enumerate(zip(*columns.values(), strict=True)))
         with self._database.transaction():
             self.drop_untouched(frame)
+            self._database.rows(
+                "UPDATE grains SET span = ?, excluded = '', same_as = NULL WHERE frame = ?",
+                *(span, frame),
+            )
             for row, grain, drawn in self._found_again(frame, content.grains):
                 findings = dict(zip(columns, rows.pop(row), strict=True))
                 findings = {k: v for k, v in findings.items() if not (drawn and k in _OF_THE_BOX)}
@@ -303,6 +308,10 @@ class GrainStore:
                 pairs[row] = row, grain, drawn
                 taken.add(old[pair])
         return list(pairs.values())
+
+    def measure(self, grain: int, diameter_um: float | None, shape: str | None) -> None:
+        """Store new measures."""
+        self._database.update("grains", grain, {"diameter_um": diameter_um, "shape": shape})
 
     def drop_untouched(self, frame: int) -> None:
         """Delete those of a frame that nobody has corrected."""

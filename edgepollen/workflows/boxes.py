@@ -65,7 +65,7 @@ def box_at(store: Store, frame: Frame, x: float, y: float, plane: int | None) ->
     reach = int(np.clip(_SEARCHED * typical_px, 48, LARGEST_PX / 2))
     corner = np.maximum(point.astype(int) - reach, 0)
     plane = picture.planes // 2 if plane is None else plane
-    part = picture.region(*corner.tolist(), 2 * reach, 2 * reach, plane)
+    part = picture.region(int(corner[0]), int(corner[1]), 2 * reach, 2 * reach, plane)
     um_per_px = frame.um_per_px and frame.um_per_px * picture.step
     with one_network:
         detector = Detector(mode=store.site.mode)
@@ -88,7 +88,8 @@ def box_columns(
     reach = int(sides.max() / picture.step * MARGIN) + 2
     corner = np.maximum(own[:2].astype(int) - reach, 0)
     size = own[2:].astype(int) + reach - corner
-    region = functools.partial(picture.region, *corner.tolist(), *size.tolist())
+    (left, top), (width, height) = corner.tolist(), size.tolist()
+    region = functools.partial(picture.region, left, top, width, height)
     if plane is None:
         plane = max(range(picture.planes), key=lambda number: sharpness(region(number)))
     part = region(plane)
@@ -105,6 +106,15 @@ def box_columns(
         assert shapes is not None
         columns["shape"] = json.dumps(vars(shapes[0]))
     return columns | placement(store, frame, inside.tolist())
+
+
+def measure_again(store: Store, frame: Frame, grains: Sequence[StoredGrain]) -> None:
+    """Corrected grains that the detector did not find again, once their frame has a new scale."""
+    before = {grain.grain: grain.diameter_um for grain in grains if grain.label or grain.box_edit}
+    for grain in store.grains.get(list(before)):
+        if grain.diameter_um == before[grain.grain]:
+            columns = box_columns(store, frame, grain.box, grain.plane)
+            store.grains.measure(grain.grain, columns["diameter_um"], columns["shape"])
 
 
 @functools.lru_cache(maxsize=1)

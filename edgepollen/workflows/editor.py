@@ -242,6 +242,8 @@ class Editor:
         if self._writes:
             self.write_files()
         message = f"{done}: {change.step.what}." if change.step.what else f"Nothing to {verb}."
+        if change.step.grains and not change.numbers:
+            message = f"Could not {verb} {change.step.what}: that has been changed since."
         return Done(message, sorted(change.numbers))
 
     def undo(self) -> Done:

@@ -23,6 +23,7 @@ from edgepollen.version import __version__
 from edgepollen.vision.shape import with_shapes
 
 from .batch import Batch, Heading
+from .boxes import measure_again
 from .findings import Finding
 from .folder import refresh_folder
 from .listing import scale_and_depth
@@ -157,13 +158,17 @@ class Filling:
                 frames.update(frame)
             return frame
         frame = structs.replace(new.frame, name=as_text(path), **place)
+        rescaled = []
         with self.store.transaction():
             if earlier and self._same_picture(earlier, new):
                 frame = structs.replace(frame, frame=earlier.frame)
+                if earlier.um_per_px != frame.um_per_px:
+                    rescaled = self.store.grains.of_frame(earlier.frame)
             elif earlier:
                 frames.forget(earlier.frame)
             stored = frames.get(frames.put(frame, new.content, self.batch.model))
-        assert stored
+            assert stored
+            measure_again(self.store, stored, rescaled)
         return stored
 
     def let_go(self) -> None:

@@ -165,7 +165,7 @@ class _Import:
 
     def _add(self, frame: int, mark: Mark) -> None:
         if _is_point(mark):
-            done = self._editor.add_at(frame, *mark.box[:2], plane=mark.plane)
+            done = self._editor.add_at(frame, mark.box[0], mark.box[1], plane=mark.plane)
         else:
             done = self._editor.add(frame, mark.box, plane=mark.plane)
         self.done.added += 1

@@ -70,11 +70,12 @@ def write_marked(name: str, overview: Picture, width: int, marks: Iterable[Mark]
             counted.append((x0, y0 - line - 3, x1 - x0, taxon))
     for number, (x, y, side, taxon) in enumerate(counted, 1):
         if side >= _SMALLEST_NUMBERED_PX:
-            size = min(max(side / 80, 0.4), line_px / 4)
-            text = f"{number} {_in_ascii(taxon or '')}", (x, max(y, round(25 * size)))
-            for colour, weight in ((_WHITE, 3), (_DARK_GREEN, 1)):  # shows on any ground
-                style = cv2.FONT_HERSHEY_SIMPLEX, size, colour, round(weight + size - 0.1)
-                cv2.putText(picture, *text, *style, cv2.LINE_AA)
+            text, size = f"{number} {_in_ascii(taxon or '')}".strip(), min(side / 70, line_px / 4)
+            font = cv2.FONT_HERSHEY_SIMPLEX, max(size, 0.4)
+            (wide, tall), _ = cv2.getTextSize(text, *font, weight := 1 + int(size))
+            y = max(y, tall + 3)
+            cv2.rectangle(picture, (x - 2, y - tall - 3), (x + wide + 2, y + 3), _DARK_GREEN, -1)
+            cv2.putText(picture, text, (x, y), *font, _WHITE, weight, cv2.LINE_AA)
     write_picture(Path(f"{name}.marked.jpg"), picture)
 
 

@@ -58,6 +58,9 @@ def test_each_browser_undoes_and_redoes_its_own_steps_by_name(tmp_path):
     assert labels()[0] == ["alder"]
     mine("/undo")
     assert labels()[0] == [None, "alder"]
+    with Store(tmp_path / "out") as store:
+        store.corrections.label([a], "alder")  # as a station does with a reference sample
+        assert Editor(store).undo().message == "Nothing to undo."
 
 
 def test_the_least_sure_come_first_and_a_name_spreads_to_look_alikes(tmp_path):

@@ -173,6 +173,9 @@ def test_a_click_fits_a_box_and_drawn_boxes_outlast_a_second_run(field, tmp_path
         with pytest.raises(SettingError, match="must lie in the picture"):
             Editor(store).add(1, (700, 0, 800, 50))
     assert analyzed(min_score=0.4) == [*added, [600, 150, 630, 190]]
+    finer = Options(optics=OpticsSettings(um_per_px=0.4))
+    (result,) = edgepollen.analyze_files([tmp_path / "a.png"], finer, out=out)
+    assert max(result.grains, key=lambda grain: grain["box"])["diameter_um"] == 14
 
 
 def test_a_marked_picture_keeps_its_size_and_a_large_sample_is_written_meanwhile(
