@@ -18,7 +18,8 @@ def test_review_teach_and_see_the_names_on_a_phone(page, tmp_path):
             next(cycles)
         page.goto(address + "review")
         assert fits(page, "review")
-        page.get_by_role("button", name="Select all").first.click()
+        largest = page.locator(".group", has_text="Unnamed, group 1")
+        largest.get_by_role("button", name="Select all").click()
         page.get_by_placeholder("Name").fill(ODD_NAME)
         page.keyboard.press("Enter")
         expect(page.get_by_role("status")).to_contain_text(f"marked as {ODD_NAME}")
@@ -28,6 +29,7 @@ def test_review_teach_and_see_the_names_on_a_phone(page, tmp_path):
         expect(page.get_by_role("status")).to_have_text("1 marked as not pollen.")
         page.keyboard.press("u")
         expect(page.get_by_role("status")).to_have_text("Undone: marking 1 grain as not pollen.")
+        largest.locator(".grain").first.focus()
         for key in ("a", "n", *"grass", "Enter"):
             page.keyboard.press(key)
         expect(page.get_by_role("status")).to_contain_text("marked as grass")
