@@ -11,6 +11,9 @@ from .version import __version__
 
 __all__ = [
     "Analyzer",
+    "Archive",
+    "Collector",
+    "Dispatch",
     "EdgepollenError",
     "Editor",
     "FileResult",
@@ -18,7 +21,9 @@ __all__ = [
     "Grains",
     "Heading",
     "HologramLens",
+    "HubKey",
     "Name",
+    "Network",
     "Observer",
     "Optics",
     "OpticsSettings",
@@ -43,6 +48,7 @@ __all__ = [
     "mark_invalid",
     "name_grains",
     "plan_reclassifying",
+    "read_bulletin",
     "read_honey",
     "read_means",
     "read_picture",
@@ -62,21 +68,27 @@ if TYPE_CHECKING:
     from .counting.honey import Preparation
     from .counting.slide import Trap
     from .errors import EdgepollenError
+    from .mqtt.collector import Collector
+    from .mqtt.commands import HubKey
     from .optics.hologram import HologramLens
     from .optics.propagation import Optics
     from .pictures.files import find_pictures, read_picture, read_samples
     from .pictures.reader import Reader
     from .records import Filter, Grains, Taxon
+    from .storage.archive import Archive
+    from .storage.network import Network
     from .storage.store import Store
     from .taxa.namer import Name, load_namer
     from .vision.shape import Shape, with_shapes
     from .workflows.analysis import analyze_files
     from .workflows.analyzer import Analyzer
     from .workflows.batch import Heading, Observer, Options
+    from .workflows.bulletin import read_bulletin
     from .workflows.compare import apply_factors, compare_with_trap
     from .workflows.crops import classify_files
     from .workflows.editor import Editor
     from .workflows.export import read_means
+    from .workflows.fleet import Dispatch
     from .workflows.from_counts import teach_from_counts
     from .workflows.honey import read_honey
     from .workflows.invalid import mark_invalid, undo_invalid
@@ -90,6 +102,12 @@ if TYPE_CHECKING:
     from .workflows.teaching import teach_folders
 
 _HOMES = {
+    "workflows.bulletin": "read_bulletin",
+    "workflows.fleet": "Dispatch",
+    "mqtt.commands": "HubKey",
+    "mqtt.collector": "Collector",
+    "storage.network": "Network",
+    "storage.archive": "Archive",
     "errors": "EdgepollenError",
     "records": "Filter Grains Taxon",
     "config": "OpticsSettings",

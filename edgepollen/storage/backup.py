@@ -25,7 +25,6 @@ from . import identity
 from .database import FILE_NAME
 from .ledger import Ledger
 from .measurements import decode_measurement
-from .pictures import PictureFiles
 from .recovery import catch_up
 from .state import RECEIVED, TAUGHT
 from .store import Store
@@ -68,7 +67,10 @@ def _unpack(file: Path, folder: Path) -> str:
 
 
 def _check(backup: Store, store: Store) -> None:
-    strays = backup.database.value("SELECT count(*) FROM frames WHERE file LIKE '%/%'")
+    """No path in it may lead out of the state folder."""
+    strays = backup.database.value(
+        "SELECT count(*) FROM frames WHERE file LIKE '%/%' OR coalesce(source, output) IS NOT NULL"
+    )
     whole = backup.database.value("PRAGMA quick_check") == "ok"
     if strays or not whole or not all(map(_PACK.fullmatch, _packs(backup))):
         raise ValueError
@@ -78,13 +80,13 @@ def _check(backup: Store, store: Store) -> None:
         raise StorageError(f"this backup is of a station in {backup.site.mode} mode")
 
 
-def _match_pictures(store: Store) -> None:
-    """Those that the database does not know would lie outside the quota for ever."""
+def _match_pictures(store: Store, before: Path) -> None:
+    """Those that the restored database does not know go with the one before it."""
     known = {row[0] for row in store.database.rows("SELECT file FROM frames WHERE kept_bytes > 0")}
     present = {path.name for path in store.folder.glob("pictures/*.jpgs")}
     store.frames.mark_deleted(list(known - present))
     for name in present - known:
-        PictureFiles(store.folder).delete(name)
+        (store.folder / "pictures" / name).rename(before / "pictures" / name)
 
 
 def _copy_to_journal(backup: Store, store: Store) -> None:
@@ -98,7 +100,7 @@ def _copy_to_journal(backup: Store, store: Store) -> None:
 
 
 def restore_backup(store: Store, file: Path) -> Path:
-    """Put a backup in the database's place; returns where the database before it is kept.
+    """Put a backup in the database's place; returns the folder that keeps what was there.
 
     The station takes the backup's identity. Measurements made since the backup stay.
     """
@@ -114,8 +116,9 @@ def restore_backup(store: Store, file: Path) -> Path:
         for pack in scratch.glob("packs/*"):
             with pack.open("rb") as source, replacing(folder / "packs" / pack.name, "wb") as copy:
                 shutil.copyfileobj(source, copy)
-        before = folder / f"before-restore-{time.time_ns()}.db"
-        store.database.rows("VACUUM INTO ?", str(before))
+        before = folder / f"before-restore-{time.time_ns()}"
+        (before / "pictures").mkdir(parents=True)
+        store.database.rows("VACUUM INTO ?", str(before / FILE_NAME))
         received = backup.state.get(RECEIVED)
         pack = received.path(folder) if received else site.pack
         backup.set_site(msgspec.structs.replace(site, pack=pack, taxa=backup.site.taxa))
@@ -127,5 +130,5 @@ def restore_backup(store: Store, file: Path) -> Path:
         catch_up(store)
         if another:
             _copy_to_journal(backup, store)
-    _match_pictures(store)
+    _match_pictures(store, before)
     return before
