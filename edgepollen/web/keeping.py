@@ -62,6 +62,4 @@ def download_backup() -> Any:
 def upload_backup() -> dict[str, str]:
     with uploaded(body_of(Upload).upload) as file:
         before = restore_backup(current_store(), file)
-    return {
-        "message": f"Restored. What was there before is kept in the state folder: {before.name}."
-    }
+    return {"message": f"Restored. The state folder keeps the old data in {before.name}."}
