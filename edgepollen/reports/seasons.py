@@ -15,11 +15,16 @@ from .rendering import UNITS, rendered
 
 MOST_YEARS = 6  # in one plot
 _MARGIN_DAYS = 7
+_AHEAD_DAYS = 60  # of earlier years, beyond the newest day
+
+
+def _leap_year_start(first_month: int) -> date:
+    return date(2000 if first_month <= 2 else 1999, first_month, 1)
 
 
 def _places(year: int, values: Series, first_month: int) -> dict[int, float]:
     """By the day of a leap year, so that the same date is at the same place in every year."""
-    start = date(2000 if first_month <= 2 else 1999, first_month, 1)
+    start = _leap_year_start(first_month)
     return {
         (day.replace(year=start.year + day.year - year) - start).days: value
         for day, value in values.items()
@@ -33,11 +38,14 @@ def years_chart(
     newest = sorted(years, reverse=True)[:MOST_YEARS]
     places = {year: _places(year, years[year], first_month) for year in newest}
     flying = [place for values in places.values() for place, value in values.items() if value]
+    if summed:
+        horizon = max(places[newest[0]]) + _AHEAD_DAYS
+        flying = [place for place in flying if place <= horizon] or flying
     shown = range(
         max(min(flying, default=0) - _MARGIN_DAYS, 0),
         min(max(flying, default=365) + _MARGIN_DAYS, 365) + 1,
     )
-    start = date(2000 if first_month <= 2 else 1999, first_month, 1)
+    start = _leap_year_start(first_month)
     days = {place: start + timedelta(place) for place in shown}
     days = {place: day for place, day in days.items() if (day.month, day.day) != (2, 29)}
     series = {}

@@ -86,7 +86,7 @@ def test_now_and_history_are_readable_and_give_values_on_touch(page, tmp_path):
         for name in ("history", "seasons", "backup", ""):
             page.goto(address + name)
             found += flaws(page, name or "now")
-        expect(page.locator("#season .legend li")).to_have_count(2)
+        expect(page.locator("#season .legend")).to_contain_text(str(now.year - 1))
         for slot, text in (
             (".slots > span:first-child", "Birch: "),
             (".slots .gap", "no measurement"),
