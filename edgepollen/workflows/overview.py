@@ -39,7 +39,7 @@ def standing(station: StationRecord, now: datetime) -> Standing:
         found.insert(0, "two stations have this name")
         failing = True
     if lacking := sum(hole.last - hole.first + 1 for hole in summary.holes if hole.fillable):
-        found.append(f"{lacking:,} missing in holes")
+        found.append(f"holes: {lacking:,} measurements missing")
     if is_silent(latest, health, now):
         since = time_text(latest.end, time_zone(station.about.timezone))
         return Standing(station, "silent", [f"silent since {since}", *found])

@@ -34,6 +34,7 @@ def broker(tmp_path):
 def ask(broker, tmp_path):
     (blueprints := tmp_path / "home/blueprints/automation").mkdir(parents=True)
     shutil.copy(ROOT / "deploy/pollen-is-high.yaml", blueprints)
+    (tmp_path / "home/configuration.yaml").touch()
     python, driver = ROOT / ".venv-home-assistant/bin/python", Path(__file__).with_name("driver.py")
     command = [python, driver, tmp_path / "home", str(free_port()), str(broker.port)]
     with (
