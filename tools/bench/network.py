@@ -1,4 +1,4 @@
-"""The hub's pages on PostgreSQL, with a tenth of a year and then with all of it."""
+"""The hub's pages on PostgreSQL, with a tenth of the stations' history and then with all of it."""
 
 import contextlib
 import time
@@ -21,6 +21,7 @@ from edgepollen.web.app import create_hub
 from .meter import Meter
 from .races import Race
 
+_STATIONS = 1000
 _PAGES = ("/", "/bulletin", "/station?station=s7")
 _ONE_PAGE = """from edgepollen.web.app import create_hub
 create_hub(sys.argv[1]).test_client().get(sys.argv[2])
@@ -41,16 +42,16 @@ def _own_schema(url: str) -> Iterator[str]:
             connection.execute(f"DROP SCHEMA {name} CASCADE")
 
 
-def _first_station(archive: Archive, now: datetime, count: int) -> None:
+def _first_station(archive: Archive, now: datetime, days: int) -> None:
     """Stored as a collector does it. The others copy it, each at a place of its own."""
     hour, rng = timedelta(hours=1), np.random.default_rng(0)
     cycles = [
         with_counts(m, [(taxon.name, "") for taxon in TAXA for _ in range(rng.poisson(4))])
-        for m in made_up_cycles("s1", now, 365, 0, hour)
+        for m in made_up_cycles("s1", now, days, 0, hour)
     ]
     archive.store([(m, msgspec.json.encode(m)) for m in cycles])
     network, levels = Network(archive), load_levels("europe")
-    for number in range(1, count + 1):
+    for number in range(1, _STATIONS + 1):
         about = About(
             place="Roof",
             latitude=rng.uniform(47, 55),
@@ -67,8 +68,8 @@ def _first_station(archive: Archive, now: datetime, count: int) -> None:
     archive.rows("UPDATE stations SET summary = (SELECT summary FROM stations WHERE name = 's1')")
 
 
-def _copy(archive: Archive, count: int, start: datetime, end: datetime) -> None:
-    others = f"generate_series(2, {count}) AS n"
+def _copy(archive: Archive, start: datetime, end: datetime) -> None:
+    others = f"generate_series(2, {_STATIONS}) AS n"
     archive.rows(
         "INSERT INTO measurements SELECT 's' || n, id, sequence, revision, start, payload"
         f" FROM {others}, measurements WHERE station = 's1' AND start >= ? AND start < ?",
@@ -93,17 +94,17 @@ def _timed(url: str, page: str, meter: Meter) -> tuple[float, float, int]:
     return round(clock_s * 1000), round(cpu_s * 1000), meter.python(_ONE_PAGE, url, page).peak_mb
 
 
-def hub_races(server: str, count: int, meter: Meter) -> Iterator[Race]:
-    """`count` stations with a year of hourly cycles, beside the same with a tenth of the year."""
+def hub_races(server: str, days: int, meter: Meter) -> Iterator[Race]:
+    """So many days of hourly cycles, beside the same stations with a tenth of those days."""
     now = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
     today = now.replace(hour=0)
     with _own_schema(server) as url, Archive(url, create=True) as archive:
-        _first_station(archive, now, count)
-        _copy(archive, count, today - timedelta(36), today + timedelta(1))
+        _first_station(archive, now, days)
+        _copy(archive, today - timedelta(days // 10), today + timedelta(1))
         tenth = [_timed(url, page, meter) for page in _PAGES]
-        _copy(archive, count, today - timedelta(366), today - timedelta(36))
+        _copy(archive, today - timedelta(days + 1), today - timedelta(days // 10))
         for page, (tenth_ms, tenth_cpu_ms, tenth_mb) in zip(_PAGES, tenth, strict=True):
             clock_ms, cpu_ms, peak_mb = _timed(url, page, meter)
             note = f"by the clock; CPU {cpu_ms} ms, and {tenth_cpu_ms} ms in {tenth_mb} MiB"
-            path = f"{page}, {count} stations, a year"
+            path = f"{page}, {_STATIONS} stations, {days} days"
             yield Race(path, clock_ms, "a tenth of it", tenth_ms, peak_mb, note)

@@ -32,9 +32,7 @@ from .report import DATA
 )
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the inputs.")
 @click.option("--postgres", metavar="URL", help="For `hub`, which fills and drops a schema there.")
-@click.option(
-    "--stations", type=click.IntRange(7), default=1000, show_default=True, help="Of `hub`."
-)
+@click.option("--days", type=click.IntRange(20), default=365, show_default=True, help="Of `hub`.")
 @json_option
 def bench(
     names: tuple[str, ...],
@@ -42,7 +40,7 @@ def bench(
     baselines: Path,
     seed: int,
     postgres: str | None,
-    stations: int,
+    days: int,
     as_json: bool,
 ) -> None:
     """CPU time on one thread and peak memory, beside the peers' in the same run."""
@@ -70,7 +68,7 @@ def bench(
             for name in names
             if name not in COMMANDS
             for race in (
-                hub_races(str(postgres), stations, parts[2])
+                hub_races(str(postgres), days, parts[2])
                 if name == "hub"
                 else getattr(Races(*parts), name)()
             )
