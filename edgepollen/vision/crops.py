@@ -7,6 +7,7 @@ from edgepollen.pictures.pixels import in_colour, resized, zoomed
 from edgepollen.records import Floats, Picture
 
 MARGIN = 0.08  # of the box's side, on each side: what the reference crops leave around a grain
+_LEVELLED_SPREAD, _MOST_GAIN = 45.0, 4.0
 
 
 def cut(frame: Picture, box: Floats) -> Picture:
@@ -31,6 +32,14 @@ def in_context(frame: Picture, box: Floats, side: int) -> Picture:
         edges = above, span - len(part) - above, before, span - part.shape[1] - before
         part = cv2.copyMakeBorder(part, *edges, cv2.BORDER_CONSTANT)
     return in_colour(resized(part, side, side))
+
+
+def levelled(square: Picture) -> Picture:
+    """Without the lamp's colour, and with a pale or dim thing's contrast raised."""
+    means, spreads = cv2.meanStdDev(square)
+    gain = min(max(_LEVELLED_SPREAD / (spreads.mean() + 1e-3), 1), _MOST_GAIN)
+    grey = 128 + (means.mean() - 128) / 3  # soot is black, and that should still show
+    return cv2.transform(square, np.c_[np.eye(3) * gain, grey - means * gain])
 
 
 def ground_colour(crop: Picture) -> list[float]:

@@ -5,6 +5,7 @@ classifier, the verifier, then tells pollen from spores and dust on each, at ful
 """
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import SPORE, Floats, Grains, Mode, Picture, column
 
 from .boxes import distinct, spans, without_parts
-from .crops import in_context
+from .crops import in_context, levelled
 from .network import Network, shipped
 from .occupied import Mosaic, occupied
 from .sizes import size_doubt, zoom_for
@@ -37,6 +38,11 @@ _LARGEST_UM = 250.0  # pumpkin and fir
 
 def _logit(chances: Floats) -> Floats:
     return np.log(chances / (1 - chances + 1e-6) + 1e-9)
+
+
+def verdicts(verifier: Network, squares: Iterable[Picture]) -> Floats:
+    """For each square from `in_context`, the chance of each of the verifier's classes."""
+    return softmax(verifier.rows(map(levelled, squares) if verifier.about.levelled else squares))
 
 
 class Detector:
@@ -141,8 +147,7 @@ class Detector:
         chances = np.full((len(proposed), 3), 1e-9)  # other, pollen, spore
         if len(proposed):
             squares = (in_context(picture, box, self.verifier.side) for box in proposed.boxes)
-            logits = self.verifier.rows(squares)
-            chances[:, : logits.shape[1]] = softmax(logits)
+            chances[:, : len(self.verifier.about.names)] = verdicts(self.verifier, squares)
         cut = ((proposed.boxes[:, :2] < 0) | (proposed.boxes[:, 2:] > picture.shape[1::-1])).any(1)
         of_verifier, of_own, of_cut, offset = self.about.verifier_weights
         shared = of_own * _logit(proposed.scores) + of_cut * cut + offset

@@ -50,6 +50,7 @@ class Description(msgspec.Struct, frozen=True, omit_defaults=True):
     verifier: _FileName = msgspec.field(default="", name="judge")  # a classifier beside this file
     # Of the verifier's log odds, the detector's own, being cut by the frame, and 1.
     verifier_weights: tuple[float, float, float, float] = (0.8, 0.6, -0.7, -0.45)
+    levelled: bool = False  # a verifier that takes its squares through `crops.levelled`
     origin: tuple[float, ...] = ()  # of a backbone: the mean embedding of many kinds of pollen
     glance_px: Annotated[int, msgspec.Meta(ge=0, le=1024)] = 0  # a backbone's smaller size, if any
     sha256: str = ""  # of the file up to the archive

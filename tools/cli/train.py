@@ -25,7 +25,7 @@ _STEPS = {
 
 
 @click.command()
-@click.argument("model", type=click.Choice([*_STEPS, "cerrado"]))
+@click.argument("model", type=click.Choice([*_STEPS, "cerrado", "judge-optical", "judge-hologram"]))
 @click.option(
     "--data",
     type=DATA,
@@ -87,7 +87,7 @@ def train(
     hold_out: bool,
     as_json: bool,
 ) -> None:
-    """Rebuild a shipped model: train, quantize and write it."""
+    """Train a model like a shipped one, quantize it and write it. A judge is a verifier."""
     import timm
 
     from edgepollen.vision.backbone import Backbone
@@ -97,6 +97,7 @@ def train(
     from ..train import recipes
     from ..train.distributed import on_rank_zero
 
+    model = model.replace("judge", "verifier")
     if model == "cerrado":
         backbone = Backbone("optical", out / "backbone-optical.tflite")
         on_rank_zero(recipes.ship_cerrado, data, backbone, out / "cerrado.pack")

@@ -9,7 +9,8 @@ from timm.layers import BatchNormAct2d
 from torch import nn
 from torch.nn import functional
 
-_WEIGHTS = (1.0, 1.4, 0.7)  # of the maps in an embedding; from the tuning fold
+_WEIGHTS = (1.1, 1.4, 0.7)  # of the maps in an embedding; chosen on instruments left out
+_LEAST_PX_FOR_MIDDLE = 128  # so that the map of a smaller first look is still over 5 cells wide
 
 
 class _HardSigmoid(nn.Module):
@@ -40,11 +41,20 @@ def _pooled(maps: torch.Tensor) -> torch.Tensor:
     return maps.permute(0, 2, 3, 1).mean((1, 2))
 
 
+def _middle(channels: int) -> nn.Module:
+    """Leaves out a map's rim. Unlike a slice, it fits a map of any size."""
+    window = torch.tensor([0, 0.2, 0.6, 0.2, 0])
+    layer = nn.Conv2d(channels, channels, 5, groups=channels, bias=False)
+    layer.weight.data = torch.outer(window, window).repeat(channels, 1, 1, 1)
+    return layer
+
+
 class Layered(nn.Module):
     """An embedding together with the pooled maps of two earlier stages, which are less given
     to the taxa of the training, and so tell new ones apart better.
 
-    Each number is centred and scaled by what it does on `pictures`.
+    The earliest map is pooled near the middle, so that a loose crop's ground does not drown the
+    grain. Each number is centred and scaled by what it does on `pictures`.
     """
 
     def __init__(self, embedding: Any, pictures: torch.Tensor) -> None:
@@ -54,6 +64,9 @@ class Layered(nn.Module):
             next(part for part in stage.modules() if isinstance(part, BatchNormAct2d))
             for stage in getattr(embedding.net, "blocks", [])[-3:-1]
         ]
+        self.middle: nn.Module = nn.Identity()
+        if len(self._taps) > 1 and pictures.shape[-1] >= _LEAST_PX_FOR_MIDDLE:
+            self.middle = _middle(self._taps[0].num_features)
         with torch.no_grad():
             parts = [
                 torch.cat(part) for part in zip(*map(self._parts, pictures.split(32)), strict=True)
@@ -65,14 +78,12 @@ class Layered(nn.Module):
         self.centres = nn.ParameterList(part.mean(0) for part in parts)
 
     def _parts(self, pictures: torch.Tensor) -> list[torch.Tensor]:
-        parts: list[torch.Tensor] = []
+        maps: list[torch.Tensor] = []
         with contextlib.ExitStack() as hooks:
             for tap in self._taps:
-                hooks.enter_context(
-                    tap.register_forward_hook(lambda _m, _i, out: parts.append(_pooled(out)))
-                )
-            parts.append(_pooled(self.embedding.maps(pictures)))
-        return parts
+                hooks.enter_context(tap.register_forward_hook(lambda _m, _i, out: maps.append(out)))
+            maps.append(self.embedding.maps(pictures))
+        return [_pooled(each) for each in (self.middle(maps[0]), *maps[1:])]
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         scaled = zip(self._parts(pictures), self.centres, self.gains, strict=True)

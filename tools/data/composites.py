@@ -68,14 +68,14 @@ def free_place(
 def _posed(sprite: Sprite, size_px: float, rng: Rng, dye: Floats | None = None) -> Sprite:
     """Turned, paler or darker, at times out of focus, and with `dye` stained anew."""
     sprite = sprite.posed(size_px, rng.uniform(0, 360), mirror=rng.random() < 0.5)
-    density = cv2.log(np.clip(sprite.light, 0.01, 1.4)) * np.float32(log_uniform(rng, 0.6, 1.6))
+    density = cv2.log(np.clip(sprite.light, 0.01, 1.4)) * np.float32(log_uniform(rng, 0.45, 1.4))
     if dye is not None:
         density = cv2.transform(density, np.outer(dye, np.full(3, 0.3)))
         density -= (sprite.mask * rng.uniform(0.05, 0.45))[..., None] * dye
     light = cv2.exp(density)
     if dye is None and rng.random() < 0.12:
         light = cv2.transform(light, stain_matrix(rng))
-    if rng.random() < 0.15:
+    if rng.random() < 0.12:
         light = cv2.GaussianBlur(light, (0, 0), max(size_px * log_uniform(rng, 0.01, 0.06), 0.3))
     return Sprite(light, sprite.mask)
 
@@ -220,7 +220,7 @@ def optical_scene(stock: Stock, side: int, rng: Rng, grain_px: float | None = No
     else:
         frame = _composite(stock, grain_px, side, rng)
     picture = frame.picture
-    if rng.random() < 0.13 and SPORE not in frame.classes:  # the lens is out of focus
+    if rng.random() < 0.09 and SPORE not in frame.classes:  # the lens is out of focus
         picture = cv2.GaussianBlur(picture, (0, 0), grain_px * rng.uniform(0.03, 0.125))
     picture = photographed(picture, rng, most_blur=0.4 + grain_px / 50, restain=0.3)
     if rng.random() < 0.12:

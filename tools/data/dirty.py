@@ -1,5 +1,6 @@
 """Whole test frames, composed of real grains and real dirt. Nothing in them is drawn."""
 
+import itertools
 from collections.abc import Mapping
 
 import cv2
@@ -28,8 +29,9 @@ def _ground(height: int, width: int, rng: Rng) -> Floats:
 
 
 def _litter(scene: Floats, stock: Stock, grains: list[Floats], sizes_px: Floats, rng: Rng) -> None:
+    spores, dirt = (list(itertools.chain(*kind.values())) for kind in (stock.spores, stock.dirt))
     for size in sizes_px.tolist():
-        things = _of_one_source(stock.spores if rng.random() < 0.1 else stock.dirt, rng)
+        things = spores if rng.random() < 0.1 else dirt
         centre = free_place(grains, size, np.array(scene.shape[1::-1]), rng, 0.02)
         if centre is not None:
             lay(scene, _posed(things, size, rng), centre)

@@ -17,6 +17,8 @@ from ..data.augmentation import varied_crop
 from ..data.cutouts import cut_out, regrounded
 from ..data.sets import TRAINING_FOLDS, labelled_crops, read_frames
 from .classifier import Classifier, Embedding, Examples, train_classifier, usual_stages
+from .distillation import teacher_features
+from .distributed import on_rank_zero
 
 ARCHITECTURE = "mobilenetv3_large_100.ra_in1k"
 SIDE, GLANCE_PX = 128, 96
@@ -29,7 +31,7 @@ _SHARES = {
     "fossil_birch": 0.03,
     "spores": 0.04,
 }
-_SMALLEST_SPORE_PX = 24
+_SMALLEST_SPORE_PX = 40
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def _examples(data: Path, left_out: Collection[str]) -> Examples:
         rarity = np.array([counts[taxon] ** -0.5 for taxon in taxa])
         chances.append(rarity / rarity.sum() * _SHARES[instrument])
     chance = np.concatenate(chances)
-    return Examples(items, classes, chance / chance.sum(), instruments)
+    features = on_rank_zero(teacher_features, [item.square for item in items], instruments)
+    return Examples(items, classes, chance / chance.sum(), instruments, features)
 
 
 def _augmented(crop: _Crop, side: int, rng: Rng) -> Picture:

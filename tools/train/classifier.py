@@ -20,6 +20,7 @@ from .loop import as_batch, fit, save
 from .rounding import rounding_activations
 
 _LABEL_SMOOTHING = 0.1
+_FEATURES_WEIGHT = 2.5
 
 Augment = Callable[[Any, int, np.random.Generator], Picture]  # example, side, randomness -> picture
 
@@ -98,6 +99,7 @@ class Examples:
     chances: Floats | None = None  # of each being drawn; by default all alike
     # A class is told only from those of its own instrument, so knowing the instrument is no help.
     instruments: Sequence[str] | None = None
+    features: Floats | None = None  # a row an example, which the embedding must predict too
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,9 @@ def train_classifier(
     targets = _LABEL_SMOOTHING * rivals / rivals.sum(1, keepdim=True)
     targets += (1 - _LABEL_SMOOTHING) * torch.eye(len(numbers))
     net = model.embedding.net
+    features = None if examples.features is None else torch.tensor(examples.features)
+    predictor = nn.Linear(model.embedding.width, 1 if features is None else features.shape[1])
+    nn.init.zeros_(predictor.weight)
 
     def first_layers(count: int) -> nn.Module:
         return nn.ModuleList([net.conv_stem, net.bn1, *net.blocks[:count]] if count else [])
@@ -149,15 +154,21 @@ def train_classifier(
                     module.training = False
         picked = rng.choice(len(labels), stage.batch, p=examples.chances)
         side = sides[step % len(sides)]
-        logits = model(as_batch([stage.augment(examples.items[i], side, rng) for i in picked]))
+        pictures = as_batch([stage.augment(examples.items[i], side, rng) for i in picked])
+        embedded = model.embedding(pictures)
+        logits = model.head(model.dropout(embedded))
         logits = logits.masked_fill(~rivals[labels[picked]].to(DEVICE), -1e4)
-        return functional.cross_entropy(logits, targets[labels[picked]].to(DEVICE))
+        loss = functional.cross_entropy(logits, targets[labels[picked]].to(DEVICE))
+        if features is None:
+            return loss
+        miss = functional.mse_loss(predictor(embedded), features[picked].to(DEVICE))
+        return loss + _FEATURES_WEIGHT * miss
 
     for stage in stages:
         first_layers(stage.frozen).requires_grad_(False)
         with rounding_activations(model.embedding) if stage.rounded else contextlib.nullcontext():
             fit(
-                model,
+                nn.ModuleList([model, predictor]),
                 functools.partial(loss_fn, stage),
                 steps=stage.steps,
                 rate=stage.rate,

@@ -20,7 +20,7 @@ from edgepollen.taxa.head import calibrated, fit_head
 from edgepollen.taxa.namer import PackNamer
 from edgepollen.taxa.pack import Pack, save_pack
 from edgepollen.vision.backbone import Backbone
-from edgepollen.vision.crops import cut
+from edgepollen.vision.crops import cut, levelled
 from edgepollen.vision.detector import Detector
 from edgepollen.vision.network import Description, Network
 
@@ -119,15 +119,15 @@ def make_verifier(mode: Mode, run: Run, out: Path) -> Conversion:
         network.about = msgspec.structs.replace(network.about, verifier="")
     proposer, rng = Detector(network), np.random.default_rng(run.seed + 2)
     if mode == "hologram":
-        tapes = holograms.training_tapes(run.data, max(run.steps // 3, 2), run.seed + 2)
+        tapes = holograms.training_tapes(run.data, max(run.steps // 4, 2), run.seed + 2)
         cases = verifier.cases(((tape, 1.0) for tape in tapes), proposer)
     else:
         stock = training_stock(run.data, run.seed, run.left_out)
-        cases = verifier.cases(verifier.optical_scenes(stock, run.steps * 4, rng), proposer)
+        cases = verifier.cases(verifier.optical_scenes(stock, run.steps * 2, rng), proposer)
         cases += verifier.cases_in_place(stock, rng)
     trained = verifier.train_verifier(
         cases,
-        holograms.varied if mode == "hologram" else relit,
+        holograms.varied if mode == "hologram" else lambda square, rng: levelled(relit(square, rng)),
         start=run.start,
         last=proposer.verifier,
         steps=run.steps,
@@ -135,8 +135,11 @@ def make_verifier(mode: Mode, run: Run, out: Path) -> Conversion:
         work=run.work,
     )
     trained.save(run.work / "trained.pt")
-    about = Description(1, "classifier", mode, verifier.CLASSES)
-    return on_rank_zero(convert_classifier, trained, cases, about, verifier.SIDE, out)
+    about = Description(1, "classifier", mode, verifier.CLASSES, levelled=mode == "optical")
+    seen = cases[:: len(cases) // 1000 + 1]
+    if about.levelled:
+        seen = [(levelled(square), name) for square, name in seen]
+    return on_rank_zero(convert_classifier, trained, seen, about, verifier.SIDE, out)
 
 
 def make_backbone(mode: Mode, run: Run, out: Path, architecture: str) -> Conversion:

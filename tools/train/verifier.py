@@ -1,5 +1,6 @@
 """Train the verifier: a small classifier that tells pollen from the detector's other proposals."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,8 @@ from edgepollen.records import Floats, Picture
 from edgepollen.simulation.particles import Rng
 from edgepollen.vision.boxes import overlaps
 from edgepollen.vision.crops import in_context, turned
-from edgepollen.vision.detector import Detector
+from edgepollen.vision.detector import Detector, verdicts
 from edgepollen.vision.network import Network
-from edgepollen.vision.vectors import softmax
 
 from ..data.augmentation import log_uniform, photographed
 from ..data.composites import optical_scene
@@ -25,7 +25,8 @@ from .classifier import Classifier, Embedding, Examples, train_classifier, usual
 ARCHITECTURE = "mobilenetv4_conv_small.e2400_r224_in1k"
 SIDE = 64
 CLASSES = ("other", "pollen", "spore")
-_HARD_CASE = 5  # how much more often a case is shown that the last verifier had wrong
+_HARD_CASE = 1.5  # how much more often a case is shown that the last verifier had wrong
+_CUT_KEPT = 6  # one in so many; far more things are cut by a small scene than by a real frame
 
 Case = tuple[Picture, str]
 
@@ -33,9 +34,9 @@ Case = tuple[Picture, str]
 def optical_scenes(stock: Stock, count: int, rng: Rng) -> Iterator[tuple[Frame, float]]:
     """Finer than the detector sees them, as a microscope's frames are; each with that zoom."""
     for _ in trange(count, desc="scenes", mininterval=10):
-        grain_px = log_uniform(rng, 22, 72)
+        grain_px = log_uniform(rng, 20, 44) if rng.random() < 0.3 else rng.uniform(44, 64)
         zoom = min(log_uniform(rng, 17, 45) / grain_px, 1)
-        yield optical_scene(stock, int(grain_px * 4.6), rng, grain_px), zoom
+        yield optical_scene(stock, int(grain_px * 5.5), rng, grain_px), zoom
 
 
 def _clump_boxes(truth: Floats) -> Floats:
@@ -47,7 +48,7 @@ def _clump_boxes(truth: Floats) -> Floats:
 
 def cases(scenes: Iterable[tuple[Frame, float]], detector: Detector) -> list[Case]:
     """Each proposal with the truth about it, the things that the detector missed, and clumps."""
-    found = []
+    found, cut_so_far = [], itertools.count()
     for frame, zoom in scenes:
         size, truth = np.array(frame.picture.shape[1::-1]), frame.boxes
         shown = np.round(size * zoom).astype(int)
@@ -66,7 +67,9 @@ def cases(scenes: Iterable[tuple[Frame, float]], detector: Detector) -> list[Cas
             np.r_[kinds[clear], frame.classes[missed] + 1].astype(int),
             strict=True,
         ):
-            found.append((in_context(frame.picture, box, SIDE).copy(), CLASSES[kind]))
+            is_cut = (box[:2] < 0).any() or (box[2:] > size).any()
+            if not is_cut or next(cut_so_far) % _CUT_KEPT == 0:
+                found.append((in_context(frame.picture, box, SIDE).copy(), CLASSES[kind]))
     return found
 
 
@@ -74,7 +77,7 @@ def cases_in_place(stock: Stock, rng: Rng) -> list[Case]:
     """Grains and debris among their real neighbours; the debris, which is rarer, more often."""
     found = []
     for crop, box, is_grain in stock.in_place:
-        for _ in range(1 if is_grain else 5):
+        for _ in range(1 if is_grain else 3):
             seen = photographed(crop, rng, most_blur=1.0, restain=0.3)
             seen = in_colour(in_grey(seen)) if rng.random() < 0.12 else seen
             square = in_context(seen, box + rng.normal(0, 1.5, 4), SIDE)
@@ -83,7 +86,7 @@ def cases_in_place(stock: Stock, rng: Rng) -> list[Case]:
 
 
 def _chances(examples: list[Case], last: Network) -> Floats:
-    right = softmax(last.rows(square for square, _ in examples))
+    right = verdicts(last, (square for square, _ in examples))
     column = {name: last.about.names.index(name) for name in last.about.names}
     own = right[np.arange(len(right)), [column.get(name, 0) for _, name in examples]]
     chances = 1 + _HARD_CASE * (1 - own.astype(float))
@@ -113,7 +116,7 @@ def train_verifier(
     return train_classifier(
         Classifier(embedding, CLASSES, start),
         Examples(squares, truth, _chances(examples, last) if last else None),
-        usual_stages(augmented, steps, 7e-4, batch=64),
+        usual_stages(augmented, steps, 1.2e-3, batch=64),
         seed=seed,
         work=work,
     )
