@@ -1,6 +1,7 @@
 """Which boxes overlap, in time proportional to their number."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,16 @@ def distinct(grains: Grains, *, nested: bool = True) -> Grains:
         if kept[better]:
             kept[worse] = False
     return grains[np.array(kept, bool)]
+
+
+def averaged(best: Grains, proposed: Grains) -> Grains:
+    """Each box as the mean of all that were proposed for the same grain, weighed by their scores."""
+    i, j, _, iou = overlaps(best.boxes, proposed.boxes)
+    weights = proposed.scores[j] * (iou > SAME_GRAIN_IOU)
+    sums = np.zeros((len(best), 4))
+    np.add.at(sums, i, proposed.boxes[j] * weights[:, None])
+    boxes = sums / np.bincount(i, weights, len(best))[:, None]
+    return replace(best, boxes=boxes.astype(np.float32))
 
 
 def without_parts(grains: Grains, sure_score: float) -> Grains:

@@ -17,7 +17,7 @@ from edgepollen.optics.field import Field, lit_field
 from edgepollen.pictures.pixels import in_colour, resized
 from edgepollen.records import SPORE, Floats, Grains, Mode, Picture, column
 
-from .boxes import distinct, spans, without_parts
+from .boxes import averaged, distinct, spans, without_parts
 from .crops import in_context, levelled
 from .network import Network, shipped
 from .occupied import Mosaic, occupied
@@ -190,7 +190,9 @@ class Detector:
             ]
             zoom = np.tile(size / shown.shape[1::-1], 2).astype(np.float32)
             levels.append(replace(found, boxes=found.boxes * zoom))
-        grains = distinct(Grains.joined(levels), nested=not self.verifier)
+        grains = distinct(every := Grains.joined(levels), nested=not self.verifier)
+        if self.verifier:
+            grains = averaged(grains, every)
         return grains[self._centre_inside(grains, size)]
 
     def _mosaic(self, picture: Picture, small: Picture, large: list[Grains]) -> Mosaic | None:

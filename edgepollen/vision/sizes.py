@@ -4,11 +4,9 @@ import numpy as np
 
 from edgepollen.records import Floats
 
-_USUAL_PX = 50.0  # where no grain is sure
-_SMALLEST, _LARGEST = (
-    0.5,
-    3.5,
-)  # times the median: nearly all of a sample's grains lie between
+_USUAL_PX = 45.0  # where no grain is sure
+_SMALLEST, _LARGEST = 0.55, 3.2  # times the smaller and the larger of the sure grains
+_LEEWAY = 0.5  # how much wider those limits are where one grain alone is sure
 _DOUBT = 4.0  # log odds for each factor of e beyond those
 _CLEAR_PX = 20.0  # at which the detector finds a grain well
 _RESERVE_PX = 36.0  # more where one grain alone was seen: it may be a pine's, among birch
@@ -18,8 +16,10 @@ def size_doubt(sizes_px: Floats, sure_px: Floats) -> Floats:
     """What to take off the log odds of things of these sizes."""
     if not len(sure_px):
         return _DOUBT * np.maximum(np.log(_SMALLEST * _USUAL_PX / sizes_px), 0)
-    times = sizes_px / np.median(sure_px)
-    return _DOUBT * np.log(np.maximum(np.maximum(_SMALLEST / times, times / _LARGEST), 1))
+    small, large = np.percentile(sure_px, (30, 70))
+    leeway = 1 + _LEEWAY / len(sure_px)
+    beyond = np.maximum(_SMALLEST * small / sizes_px, sizes_px / (_LARGEST * large)) / leeway
+    return _DOUBT * np.log(np.maximum(beyond, 1))
 
 
 def zoom_for(sure_px: Floats) -> float:

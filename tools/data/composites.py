@@ -19,7 +19,7 @@ from .stock import Stock
 from .windows import flipped, framed, window_of
 
 # How often each source is drawn from, against the others of its kind; 1 where none is given.
-_FRAME_SHARES = {"maize": 7, "brightfield": 3.5, "dry_tape": 4, "spores": 3, "debris": 0.5}
+_FRAME_SHARES = {"maize": 13, "brightfield": 3.5, "dry_tape": 4, "spores": 3, "debris": 0.5}
 _GRAIN_SHARES = {"pollen73s": 7, "pollen13k": 3.5, "atlas": 3, "dried": 3, "drawn": 2, "cedar": 0.2}
 _DIRT_SHARES = {"drawn": 6, "dry_tape": 1.5, "cedar": 0.5, "red_cast": 0.5}
 _SPORE_SHARES = {"spores": 3}
@@ -211,7 +211,7 @@ def optical_scene(stock: Stock, side: int, rng: Rng, grain_px: float | None = No
     grain_px = grain_px or (
         log_uniform(rng, 14, 50) if rng.random() < 0.8 else log_uniform(rng, 50, 110)
     )
-    if rng.random() < 0.42:
+    if rng.random() < 0.5:
         frame = _real_view(stock, grain_px, side, rng, on_a_box=0.8)
         if rng.random() < 0.2:
             scene = _Scene(frame, stock, grain_px, rng)

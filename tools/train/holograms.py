@@ -56,7 +56,7 @@ def _grains(data: Path, rng: Rng) -> list[Sprite]:
     return grains + [
         drawn_grain(taxon, rng, form.diameter_um / 80)
         for taxon, form in FORMS.items()
-        for _ in range(40)
+        for _ in range(90)
     ]
 
 

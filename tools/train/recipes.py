@@ -45,6 +45,7 @@ DETECTORS = {
         "optical",
         ("pollen",),
         um_per_px=1.0,
+        verifier_weights=(1.15, 0.7, 0.0, -0.75),
         min_score=0.5,
         uncut_boxes=True,
     ),
@@ -86,10 +87,10 @@ class Run:
 def _drawn_grains(mode: Mode) -> Picture:
     """For the self-test; drawn, so that no public picture lies in a shipped file."""
     optics = Optics(450, holograms.UM_PER_PX) if mode == "hologram" else None
-    tape = TapeInView((96, 96), 1.25 if optics else 1.0, np.random.default_rng(0), optics, z_mm=0.3)
-    tape.add_grain("poaceae", np.array([48, 48]))
+    tape = TapeInView((96, 96), 1.25 if optics else 1.0, np.random.default_rng(0), optics, z_mm=0.7)
+    tape.add_grain("betula" if optics else "poaceae", np.array([48, 48]))
     return (
-        HologramLens(optics, z_mm=0.3).focused(tape.picture()).picture if optics else tape.picture()
+        HologramLens(optics, z_mm=0.7).focused(tape.picture()).picture if optics else tape.picture()
     )
 
 
