@@ -96,7 +96,7 @@ class Simulator:
         self.battery_v, self.brightness = 13.2, 1.0
         self.deposited: Counter[str] = Counter()
         self._rng = np.random.default_rng(int(board.start.timestamp()) if seed is None else seed)
-        self.tape = TapeInView(shape, optics.um_per_px or 0.5, self._rng)
+        self.tape = TapeInView(shape, optics.um_per_px or 0.5, self._rng, dry=True)
         if optics.wavelength_nm and optics.pixel_um:
             geometry = Optics(optics.wavelength_nm, optics.pixel_um, optics.source_mm, optics.index)
             z_mm = optics.z_mm or float(np.mean(optics.z_range_mm or 0.8))

@@ -89,7 +89,9 @@ class TapeInView:
                     if kind % 8 == 0
                     else particles.dust(self.rng, size_px)
                 )
-                self._dust[kind] = in_air(sprite, 0.4, 0) if self.optics else sprite.light
+                # With no dye about, what was magenta is brown: red passes best and blue worst.
+                light = np.sort(sprite.light)[..., ::-1].copy() if self.dry else sprite.light
+                self._dust[kind] = in_air(sprite, 0.4, 0) if self.optics else light
             self._lay(np.rot90(self._dust[kind], int(self.rng.integers(4))), self._anywhere())
 
     def slip(self, x_px: int, y_px: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgepollen.pictures.files import read_picture
 from edgepollen.records import Picture
+from edgepollen.simulation.dry import lit_through
 from edgepollen.simulation.particles import Rng, Sprite
 from edgepollen.vision.crops import cut, squared
 
@@ -84,8 +85,9 @@ def _examples(data: Path, left_out: Collection[str]) -> Examples:
 
 
 def _augmented(crop: _Crop, side: int, rng: Rng) -> Picture:
-    if crop.sprite and rng.random() < 0.25:
-        return varied_crop(squared(regrounded(crop.sprite, rng), SIDE), side, rng)
+    if crop.sprite and rng.random() < 0.28:
+        sprite = lit_through(crop.sprite, rng) if rng.random() < 0.25 else crop.sprite
+        return varied_crop(squared(regrounded(sprite, rng), SIDE), side, rng)
     return varied_crop(crop.square, side, rng)
 
 
