@@ -46,7 +46,12 @@ async function refresh(sent) {
   const values = new Map(typed.map((field) => [fieldKey(field), field.value]));
   for (const field of all(fields, fresh)) field.value = values.get(fieldKey(field)) ?? field.value;
   for (const { id } of all("details[open][id]")) fresh.getElementById(id)?.setAttribute("open", "");
+  const shown = new Map(all("main img").map((picture) => [picture.getAttribute("src"), picture]));
   for (const part of ["main", "#taxa"]) document.querySelector(part).replaceWith(fresh.querySelector(part));
+  for (const picture of all("main img")) {
+    const old = shown.get(picture.getAttribute("src")); // it need not be decoded again
+    if (old && !old.isConnected) picture.replaceWith(old);
+  }
   if (place >= 0) (tiles()[place] ?? tiles().at(-1))?.focus({ preventScroll: true });
   else if (here.id) document.getElementById(here.id)?.focus({ preventScroll: true });
   countSelected();
@@ -105,6 +110,7 @@ function chosen() {
 function correct(address, body = {}, grains = chosen()) {
   post(address, { ...body, grains }, (answer) => {
     if (address === "/label") lastNamed = answer.grains;
+    for (const tile of tiles()) tile.classList.toggle("done", grains.includes(Number(tile.dataset.grain)));
     return document.querySelector("#queue") ? takeOut(grains) : page.changed(answer);
   });
 }
