@@ -1,5 +1,10 @@
-"""A simulated station's set-up: its settings, and a pack for the drawn taxa."""
+"""A simulated station: its settings, a pack for the drawn taxa, and its running."""
 
+import contextlib
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +18,15 @@ from edgepollen.config import (
     Settings,
     StationSettings,
 )
+from edgepollen.errors import SettingError
 from edgepollen.instrument.parts import Exposure
-from edgepollen.records import Mode
+from edgepollen.records import Measurement, Mode
 from edgepollen.simulation.air import TAXA
+from edgepollen.simulation.instrument import SimulatedBoard, Simulator
 from edgepollen.simulation.tape import TapeInView
 from edgepollen.station.imager import Imager
+from edgepollen.station.station import Station
+from edgepollen.storage.recovery import open_or_recover
 from edgepollen.taxa.descriptions import plain_taxon
 from edgepollen.taxa.pack import Example, save_pack
 from edgepollen.taxa.reference import DUST_SCORE, as_examples, examples_in
@@ -25,6 +34,7 @@ from edgepollen.taxa.teaching import Report, teach
 from edgepollen.vision.backbone import Backbone
 from edgepollen.workflows.analyzer import Analyzer
 
+_SHAPES = {"optical": (1536, 2048), "hologram": (972, 1296)}
 _MOST_EXAMPLES = 80  # of a taxon
 
 
@@ -68,3 +78,64 @@ def teach_drawn_taxa(settings: Settings, tape: TapeInView) -> Report:
     pack, report = teach(examples, {taxon.name: taxon for taxon in taxa}, backbone)
     save_pack(pack, Path(str(settings.models.taxa)))
     return report
+
+
+def _start(folder: Path, hours: int, mode: Mode) -> datetime:
+    """Where the folder's last run ended, or so long ago that this one ends now."""
+    with open_or_recover(folder) as store:
+        latest, site = store.measurements.latest(), store.site
+    if not latest:
+        return datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=hours)
+    if not (latest.simulated and site.mode == mode):
+        raise SettingError(
+            f"{folder} holds another station's measurements; give --state-dir a folder of its own"
+        )
+    return latest.end
+
+
+class Demo:
+    """`counted` and `simulator.deposited` have the grains of this run, by taxon."""
+
+    def __init__(self, settings: Settings, hours: int) -> None:
+        mode, self.settings, self._hours = settings.optics.mode, settings, hours
+        board = SimulatedBoard(_start(settings.station.state_dir, hours, mode))
+        self.simulator = Simulator(settings, board, shape=_SHAPES[mode])
+        self.counted: Counter[str] = Counter()
+
+    @property
+    def taught(self) -> bool:
+        """Whether its folder has the pack of the drawn taxa."""
+        return Path(str(self.settings.models.taxa)).exists()
+
+    def teach(self) -> None:
+        """Make that pack."""
+        teach_drawn_taxa(self.settings, self.simulator.tape)
+
+    def hurry(self) -> Iterator[Measurement]:
+        """Its hours, at full speed."""
+        with Station(self.settings) as station:
+            for measurement in station.run(self.simulator.instrument(), self._hours):
+                self.counted.update({taxon: c.count for taxon, c in measurement.taxa.items()})
+                yield measurement
+
+    def carry_on(self, pause: Callable[[float], object]) -> Iterator[Measurement]:
+        """At the wall's pace, until `pause`, which lets seconds pass, raises."""
+        self.simulator.board.real_time, self.simulator.board.pause = True, pause
+        with Station(self.settings) as station:
+            yield from station.run(self.simulator.instrument())
+
+
+@contextlib.contextmanager
+def open_demo(
+    mode: Mode, hours: int, mqtt: MqttSettings | None, folder: Path | None
+) -> Iterator[Demo]:
+    """With a broker of its own and a temporary folder, unless it is given them."""
+    with contextlib.ExitStack() as held:
+        if not folder:
+            folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="edgepollen-")))
+        if not mqtt:
+            from edgepollen.mqtt.embedded import embedded_broker
+
+            port = held.enter_context(embedded_broker())
+            mqtt = MqttSettings("127.0.0.1", port, "3.1.1", home_assistant=False)
+        yield Demo(demo_settings(mode, folder, mqtt), hours)

@@ -32,7 +32,10 @@ def picamera2(gives=None, hangs=0):
     class CompletedRequest:
         def make_array(self, name):
             padded = np.pad(np.full((48, 70), 500, np.uint16), ((0, 0), (0, 10)))
-            return padded.view(np.uint8) if name == "raw" else np.full((48, 70, 3), 120, np.uint8)
+            noisy = np.random.default_rng(len(state.calls)).integers(
+                119, 122, (48, 70, 3), np.uint8
+            )
+            return padded.view(np.uint8) if name == "raw" else noisy
 
         def get_metadata(self):
             return {"SensorBlackLevels": (4096,) * 4}

@@ -50,6 +50,11 @@ def count_interval(count: int, doubt: float = 0) -> tuple[float, float]:
     return max(count - math.hypot(count - low, naming), 0), count + math.hypot(high - count, naming)
 
 
+def _stating(count: Count, factor: float) -> Count:
+    """A payload leaves the factor out only where it was never set."""
+    return count if factor == 1 else msgspec.structs.replace(count, factor=factor)
+
+
 def concentration(
     count: int,
     air_m3: float | None,
@@ -59,12 +64,12 @@ def concentration(
 ) -> Count:
     """factor × count ÷ (air × share), if both are known."""
     if not air_m3 or not share_in_view:
-        return Count(count, None, None, factor=factor)
+        return _stating(Count(count, None, None), factor)
     per_m3, low, high = (
         rounded(factor * n / (air_m3 * share_in_view))
         for n in (count, *count_interval(count, doubt))
     )
-    return Count(count, per_m3, (low, high), factor=factor)
+    return _stating(Count(count, per_m3, (low, high)), factor)
 
 
 def share_of_deposit(jet_mm: float, width_mm: float, height_mm: float) -> float:
@@ -78,7 +83,8 @@ def share_of_deposit(jet_mm: float, width_mm: float, height_mm: float) -> float:
 def _counted(m: Measurement, number: int, factor: float, doubt: float) -> Count:
     days = (m.end - m.start).total_seconds() / 86400
     if m.air_m3 is None and m.area_cm2 and days:
-        return Count(number, None, None, rounded(factor * number / m.area_cm2 / days), factor)
+        per_cm2_day = rounded(factor * number / m.area_cm2 / days)
+        return _stating(Count(number, None, None, per_cm2_day), factor)
     return concentration(number, m.air_m3, m.share_in_view, factor, doubt)
 
 

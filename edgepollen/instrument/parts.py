@@ -1,6 +1,6 @@
 """The parts of an instrument. The Pi's drivers and the simulator both fit these."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -75,6 +75,7 @@ class Instrument:
     flow: FlowMeter | None = None
     tape: Tape | None = None
     battery: Battery | None = None
+    shake: Callable[[str], None] | None = None  # a simulated hand, for a reference sample's plant
 
 
 @contextmanager

@@ -27,6 +27,10 @@ _SEARCH_PX, _FOLLOW_PX, _PAD_PX = 224, 128, 32
 _SURFACES = ([0], [0, 1], [0, 2], [0, 1, 2], [0, 3], [0, 4], [0, 1, 2, 3], [0, 1, 2, 4])
 _FAINT = 0.14  # prominence that noise and JPEG blocks hardly reach
 _CLEAR = 0.3  # no window's vote weighs more, so that one odd object cannot outvote the rest
+_SPARSE = 0.12  # the sparseness of a window in which something is in focus
+_BROAD_STEPS = 1.5  # a thick thing peaks at its near and its far side; its middle is meant
+_SAME_DEPTH = 0.03  # a smaller change needs no evidence
+_WITNESSES = 4  # windows that are asked about a jump
 
 
 class NoFocusError(PictureError):
@@ -57,10 +61,21 @@ class _Probe:
         self._wave = Wavefront(window + 1, reduced, None, tuple(np.add(window.shape, _PAD_PX)))
         self._whitened = _whitened(self._wave)
 
-    def prominence(self, depths_um: Floats) -> Floats:
-        """How far the sharpness at each depth stands above its trend."""
+    def measures(self, depths_um: Floats) -> tuple[Floats, Floats]:
+        """How far the edges and the sparseness at each depth stand above their trends."""
         edges, sparseness = np.log([self._sharpness(d * self._stretch) for d in depths_um]).T
-        return _above_trend(edges, _TREND_STEPS) + 5 * _above_trend(sparseness, _TREND_STEPS / 2.5)
+        return _above_trend(edges, _TREND_STEPS), 5 * _above_trend(sparseness, _TREND_STEPS / 2.5)
+
+    def prominence(self, depths_um: Floats) -> Floats:
+        """The vote for each depth.
+
+        A clear grain's edges are weakest in focus, and strong on both sides of it. Where the
+        sparseness peaks in such a dip, it votes alone.
+        """
+        edges, sparseness = self.measures(depths_um)
+        top = int(sparseness.argmax())
+        dip = edges[max(top - 3, 0) : top + 4].min() < -_FAINT and edges[top] < edges.max() / 2
+        return 2 * sparseness if dip and sparseness[top] > _SPARSE else edges + sparseness
 
     def _sharpness(self, depth_um: float) -> tuple[float, float]:
         """How strong the amplitude's edges are, and how few places hold the field's detail.
@@ -157,6 +172,9 @@ def _search(amplitude: Floats, optics: Optics, near_um: float, far_um: float) ->
                     / 2
                 )
         depth, height = _peak(depths[inside], total[inside])
+        if len(places) == 1:
+            broad = cv2.GaussianBlur(total[None], (0, 1), _BROAD_STEPS)[0]
+            depth = _peak(depths[inside], broad[inside])[0]
         if height > _CLEAR * max(0.85 * tried, 1.85):
             break
     if height < _FAINT * tried**0.4:
@@ -205,6 +223,31 @@ def _fitted(seen: Floats) -> tuple[Surface, int]:
     return Surface(tuple(terms.tolist())), int(near.sum())
 
 
+def _has_moved(amplitude: Floats, optics: Optics, last: Surface, found: Surface) -> bool:
+    """Whether the richest windows are clearly better at the depth that was found."""
+    corners = list(itertools.product((-1, 1), repeat=2))
+    if all(
+        abs(found.at(*xy) - last.at(*xy)) < _SAME_DEPTH * last.z_mm for xy in [(0, 0), *corners]
+    ):
+        return True
+    typical = optics.plane_wave_um(found.z_mm)
+    near, far = sorted((optics.plane_wave_um(last.z_mm), typical))
+    beyond = 12  # steps, so that each has its trend
+    depths = near * _STEP ** np.arange(-beyond, math.log(far / near, _STEP) + beyond)
+    z_mm = [optics.z_mm(depth) for depth in depths]
+    places = _places(amplitude, _SEARCH_PX * _shrink(optics, typical, min(amplitude.shape)))
+    votes = []
+    for place in places[:_WITNESSES]:
+        probe = _Probe(amplitude, optics, place, typical, _SEARCH_PX)
+        both = [surface.at(*probe.centre) for surface in (last, found)]
+        votes.append([np.interp(both, z_mm, measure) for measure in probe.measures(depths)])
+    (old_edges, new_edges), (old, new) = np.mean(votes, axis=0)
+    if new > max(old, 0) + _SPARSE:
+        return True
+    # Large, dense things are hardly sparse, so their edges must tell.
+    return bool(old < min(new, _SPARSE / 2) and -_FAINT < old_edges < new_edges - _CLEAR)
+
+
 def checked_range(optics: Optics, range_mm: tuple[float, float] | None) -> tuple[float, float]:
     """The range to search. The default stops short of a near source."""
     near, far = range_mm or (
@@ -225,13 +268,15 @@ def autofocus(
     range_mm: tuple[float, float] | None = None,
     last: Surface | None = None,
 ) -> Surface:
-    """Where the sample lies. With `last`, the wide search is made only if that no longer holds."""
+    """Where the sample lies. It stays at `last` unless there is evidence that it has moved."""
     near_mm, far_mm = checked_range(optics, range_mm)
-    if last:
-        surface, agreed = _follow(amplitude, optics, last, 4)
-        if agreed and near_mm <= surface.z_mm <= far_mm:
-            return surface
-    depth = _search(amplitude, optics, optics.plane_wave_um(near_mm), optics.plane_wave_um(far_mm))
-    found = Surface((optics.z_mm(depth),))
-    surface = _follow(amplitude, optics, found, 8)[0]
-    return surface if near_mm <= surface.z_mm <= far_mm else found
+    if last and not near_mm <= last.z_mm <= far_mm:
+        last = None
+    surface, agreed = _follow(amplitude, optics, last, 4) if last else (None, False)
+    if not (surface and agreed and near_mm <= surface.z_mm <= far_mm):
+        ends = optics.plane_wave_um(near_mm), optics.plane_wave_um(far_mm)
+        level = Surface((optics.z_mm(_search(amplitude, optics, *ends)),))
+        surface = _follow(amplitude, optics, level, 8)[0]
+        if not near_mm <= surface.z_mm <= far_mm:
+            surface = level
+    return last if last and not _has_moved(amplitude, optics, last, surface) else surface

@@ -91,11 +91,16 @@ class HologramLens:
             raise SettingError(f"a sample at {z_mm:g} mm is not in front of the sensor")
         self.optics, self.z_mm, self.z_range_mm = optics, z_mm, z_range_mm
         self.background, self.bayer, self.black_level = background, bayer, black_level
+        self.planes: tuple[int, ...] | None = None  # of a mosaic; unset, each frame's own choice
 
     def amplitude(self, samples: NDArray[Any]) -> tuple[Floats, Optics]:
         """The light on the sensor, and the optics for pixels of that size."""
         amplitude, step = sensor_amplitude(
-            samples, self.background, bayer=bool(self.bayer), black_level=self.black_level
+            samples,
+            self.background,
+            bayer=bool(self.bayer),
+            black_level=self.black_level,
+            planes=self.planes,
         )
         return amplitude, replace(self.optics, pixel_um=self.optics.pixel_um * step)
 

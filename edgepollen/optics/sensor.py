@@ -11,6 +11,7 @@ from edgepollen.pictures.pixels import white_level
 from edgepollen.records import Floats
 
 _LIT = 0.12  # of the brightest Bayer plane's signal: a dimmer plane adds more noise than detail
+_MOST_CLIPPED = 0.4  # of a plane; with more, the fringes are lost
 _FLAT_PX = 96  # shading is smoother than this, and a grain's shadow is smaller
 _SMALLEST_PX = 32
 _BAND = 128  # rows at a time
@@ -33,7 +34,7 @@ def _clipped(plane: NDArray[Any], white: float) -> float:
 def _check_exposure(plane: NDArray[Any], black: float, white: float) -> None:
     if np.percentile(plane[::4, ::4], 90) - black < max(white * 0.012, 1e-6):
         raise BlackFrameError("the frame is black; check the light, or expose for longer")
-    if _clipped(plane, white) > 0.4:
+    if _clipped(plane, white) > _MOST_CLIPPED:
         raise SaturatedFrameError("the frame is saturated; dim the light, or expose for less time")
 
 
@@ -101,16 +102,44 @@ def _amplitude(plane: NDArray[Any], background: NDArray[Any] | None, black: floa
     return cv2.sqrt(np.maximum(signal, 0, out=signal), signal)
 
 
+def _site(samples: NDArray[Any], number: int) -> tuple[slice, slice]:
+    (y, x), (height, width) = _SITES[number], (n // 2 * 2 for n in samples.shape[:2])
+    return np.s_[y:height:2, x:width:2]
+
+
+def _lit_planes(samples: NDArray[Any], black: float, white: float) -> tuple[int, ...]:
+    planes = dict(enumerate(samples[_site(samples, n)] for n in range(len(_SITES))))
+    usable = {n: p for n, p in planes.items() if _clipped(p, white) <= _MOST_CLIPPED} or planes
+    levels = {n: float(p[::4, ::4].mean()) - black for n, p in usable.items()}
+    best = max(levels, key=levels.__getitem__)
+    return tuple(n for n, level in levels.items() if n == best or level >= _LIT * levels[best])
+
+
+def _own_black(samples: NDArray[Any], black: float | None) -> float:
+    if black is not None:
+        return black
+    return _black_level([samples[_site(samples, n)] for n in range(len(_SITES))])
+
+
+def choose_planes(samples: NDArray[Any], black_level: float | None) -> tuple[int, ...] | None:
+    """The Bayer sites that the light reaches. None if this frame is too bright to tell."""
+    samples, white = np.atleast_3d(samples)[..., 0], white_level(samples)
+    if any(_clipped(samples[_site(samples, n)], white) > _MOST_CLIPPED for n in range(len(_SITES))):
+        return None
+    return _lit_planes(samples, _own_black(samples, black_level), white)
+
+
 def _mosaic(
-    samples: NDArray[Any], background: NDArray[Any] | None, black: float | None, white: float
+    samples: NDArray[Any],
+    background: NDArray[Any] | None,
+    black: float | None,
+    white: float,
+    chosen: tuple[int, ...] | None,
 ) -> tuple[Floats, int]:
     height, width = (n // 2 * 2 for n in samples.shape)
-    sites = [np.s_[y:height:2, x:width:2] for y, x in _SITES]
-    black = _black_level([samples[site] for site in sites]) if black is None else black
-    usable = [site for site in sites if _clipped(samples[site], white) <= 0.4] or sites
-    levels = [float(samples[site][::4, ::4].mean()) - black for site in usable]
-    _check_exposure(samples[usable[int(np.argmax(levels))]], black, white)
-    lit = [site for site, level in zip(usable, levels, strict=True) if level >= _LIT * max(levels)]
+    black = _own_black(samples, black)
+    lit = [_site(samples, n) for n in chosen or _lit_planes(samples, black, white)]
+    _check_exposure(max((samples[s] for s in lit), key=lambda p: p[::4, ::4].mean()), black, white)
     planes = (
         _amplitude(samples[s], None if background is None else background[s], black) for s in lit
     )
@@ -139,11 +168,12 @@ def sensor_amplitude(
     *,
     bayer: bool = False,
     black_level: float | None = None,
+    planes: tuple[int, ...] | None = None,
 ) -> tuple[Floats, int]:
     """The amplitude, and how many of the file's pixels one of its pixels spans.
 
-    Of a Bayer mosaic, each plane that the light reaches is used; of a colour picture, the best
-    channel. A mosaic's black level is estimated unless it is given.
+    Of a Bayer mosaic, `planes` are used, or each that the light reaches; of a colour picture, the
+    best channel. A mosaic's black level is estimated unless it is given.
     """
     if min(samples.shape[:2]) < _SMALLEST_PX:
         raise PictureError(f"too small for a hologram, which needs {_SMALLEST_PX} pixels a side")
@@ -168,6 +198,6 @@ def sensor_amplitude(
         ):
             raise PictureError("the background is black; take it with the light on and no sample")
     if bayer:
-        return _mosaic(samples, background, black_level, white)
+        return _mosaic(samples, background, black_level, white, planes)
     _check_exposure(samples, black_level or 0, white)
     return _amplitude(samples, background, black_level or 0), 1

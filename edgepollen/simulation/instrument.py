@@ -1,9 +1,11 @@
 """A whole instrument behind the protocols of the real one, with faults that can be switched on."""
 
+import math
 import time
 import uuid
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -15,11 +17,24 @@ from edgepollen.instrument.board import LinuxBoard
 from edgepollen.instrument.parts import Exposure, Instrument
 from edgepollen.optics.propagation import Optics
 
-from .air import Air, showcase_air
-from .hologram import Sensor
+from .air import TAXA, Air, showcase_air
+from .hologram import Sensor, imx219
+from .particles import Rng, Sprite
 from .tape import TapeInView
 
-Fault = Literal["camera_failed", "dead_light", "blocked_inlet", "fog", "lost_focus", "end_of_tape"]
+Fault = Literal[
+    "camera_failed",
+    "frozen_camera",
+    "dead_light",
+    "blocked_inlet",
+    "nothing_arrived",
+    "fog",
+    "lost_focus",
+    "end_of_tape",
+]
+_STEP_MIN = 10.0  # for which the air is taken to be steady
+_PLUME_PER_MM2, _MOST_IN_PLUME = 90, 80  # grains that a shaken plant leaves in view
+_DUST_IN_PLUME = 30  # specks in place of each of them, from a sample of dust
 
 
 @dataclass
@@ -32,6 +47,7 @@ class SimulatedBoard:
     elapsed_s: float = 0.0
     halts: list[float] = field(default_factory=list)
     boot: str = field(default_factory=lambda: uuid.uuid4().hex)
+    pause: Callable[[float], object] = time.sleep  # how real seconds pass
 
     def now(self) -> datetime:
         return self.start + timedelta(seconds=self.elapsed_s) + self.error
@@ -41,7 +57,8 @@ class SimulatedBoard:
 
     def sleep(self, seconds: float) -> None:
         if self.real_time:
-            time.sleep(max(seconds - (time.time() - (self.now() - self.error).timestamp()), 0))
+            behind_s = time.time() - (self.now() - self.error).timestamp()
+            self.pause(min(max(seconds - behind_s, 0), seconds))
         self.elapsed_s += seconds
 
     def temperature_c(self) -> None:
@@ -65,11 +82,13 @@ class SimulatedSwitch:
     board: SimulatedBoard
     since_s: float | None = None
     before_s: float = 0.0
+    stopping: Callable[[], object] = bool
 
     def on(self) -> None:
         self.since_s = self.board.elapsed_s
 
     def off(self) -> None:
+        self.stopping()
         self.before_s, self.since_s = self.seconds(), None
 
     def seconds(self) -> float:
@@ -77,7 +96,11 @@ class SimulatedSwitch:
 
 
 class Simulator:
-    """Camera, flow meter, tape and battery in one. `deposited` is the truth about the view."""
+    """Camera, flow meter, tape and battery in one. `deposited` is the truth about the view.
+
+    `offered` has also the grains that a fault kept off the tape. `draw` makes a grain from a
+    taxon, in place of the drawn ones.
+    """
 
     def __init__(
         self,
@@ -88,22 +111,24 @@ class Simulator:
         shape: tuple[int, int] = (1232, 1640),
         dust_per_hour: float = 150,
         seed: int | None = None,
+        draw: Callable[[str, Rng, float], Sprite] | None = None,
     ) -> None:
         optics, self._sampler = settings.optics, settings.sampler
         self.board, self.air, self.dust_per_hour = board, air, dust_per_hour
-        self.light, self.pump = SimulatedSwitch(board), SimulatedSwitch(board)
+        self.light, self.pump = SimulatedSwitch(board), SimulatedSwitch(board, stopping=self.settle)
         self.faults: set[Fault] = set()
         self.battery_v, self.brightness = 13.2, 1.0
+        self.blur_um = self.fog = 0.0
         self.deposited: Counter[str] = Counter()
+        self.offered = 0
+        self._draw, self._plant, self._last = draw, "", Exposure(np.zeros(0))
         self._rng = np.random.default_rng(int(board.start.timestamp()) if seed is None else seed)
         self.tape = TapeInView(shape, optics.um_per_px or 0.5, self._rng, dry=True)
         if optics.wavelength_nm and optics.pixel_um:
             geometry = Optics(optics.wavelength_nm, optics.pixel_um, optics.source_mm, optics.index)
             z_mm = optics.z_mm or float(np.mean(optics.z_range_mm or 0.8))
             sensor = (
-                replace(Sensor(), bayer=optics.bayer.upper(), black_level=64)
-                if optics.bayer
-                else Sensor()
+                imx219(optics.wavelength_nm, optics.bayer.upper()) if optics.bayer else Sensor()
             )
             um_per_px = optics.pixel_um / geometry.magnification(z_mm)
             self.tape = TapeInView(shape, um_per_px, self._rng, geometry, z_mm, sensor)
@@ -120,33 +145,68 @@ class Simulator:
             self if pumped else None,
             self,
             self,
+            self.shake,
         )
 
     def _flow_l_min(self) -> float:
         # With no pump, about this much air gives up its grains to the view.
         return (self._sampler.flow_l_min or 0.05) * (0.1 if "blocked_inlet" in self.faults else 1)
 
-    def _settle(self) -> None:
-        """Lay down what the air has brought since the last picture."""
+    def shake(self, plant: str) -> None:
+        """Its pollen lands while the pump next runs. Only the drawn taxa and dust are at hand."""
+        names = {name.casefold(): t.name for t in TAXA for name in (t.name, t.display)}
+        if plant.casefold() not in (*names, "dust"):
+            drawn = ", ".join(taxon.name for taxon in TAXA)
+            raise InstrumentError(f"a simulated station has only {drawn} and dust")
+        self._plant = names.get(plant.casefold(), "dust")
+
+    def _lay(self, taxon: str, count: int) -> None:
+        self.offered += count
+        for _ in range(0 if "nothing_arrived" in self.faults else count):
+            if self._draw:
+                self.tape.add_sprite(self._draw(taxon, self._rng, self.tape.um_per_px))
+            else:
+                self.tape.add_grain(taxon)
+            self.deposited[taxon] += 1
+
+    def _lay_plume(self) -> None:
+        mm2 = math.prod(self.tape.shape) * (self.tape.um_per_px / 1000) ** 2
+        count = min(math.ceil(_PLUME_PER_MM2 * mm2), _MOST_IN_PLUME)
+        if self._plant == "dust":
+            self.tape.add_dust(_DUST_IN_PLUME * count)
+        else:
+            self._lay(self._plant, count // (4 if self._plant == "pinus" else 1))
+        self._plant = ""
+
+    def settle(self) -> None:
+        """Lay down what the air has brought so far."""
         sampled_s = self.pump.seconds() if self._sampler.flow_l_min else self.board.elapsed_s
         minutes, self._settled_s = (sampled_s - self._settled_s) / 60, sampled_s
-        seen_m3 = minutes * self._flow_l_min() / 1000 * (self._sampler.share_in_view or 1)
-        middle = self.board.start + timedelta(seconds=self.board.elapsed_s - minutes * 30)
-        for taxon, per_m3 in self.air(middle).items():
-            for _ in range(self._rng.poisson(per_m3 * seen_m3)):
-                self.tape.add_grain(taxon)
-                self.deposited[taxon] += 1
-        self.tape.add_dust(int(self._rng.poisson(self.dust_per_hour * minutes / 60)))
+        if minutes <= 0:
+            return
+        if self._plant:
+            self._lay_plume()
+        steps = math.ceil(minutes / _STEP_MIN)
+        seen_m3 = minutes / steps * self._flow_l_min() / 1000 * (self._sampler.share_in_view or 1)
+        now = self.board.start + timedelta(seconds=self.board.elapsed_s)
+        for step in range(steps):
+            middle = now - timedelta(minutes=minutes * (step + 0.5) / steps)
+            for taxon, per_m3 in self.air(middle).items():
+                self._lay(taxon, int(self._rng.poisson(per_m3 * seen_m3)))
+        if "nothing_arrived" not in self.faults:
+            self.tape.add_dust(int(self._rng.poisson(self.dust_per_hour * minutes / 60)))
 
     def capture(self) -> Exposure:
-        self._settle()
+        self.settle()
         if "camera_failed" in self.faults:
             raise InstrumentError("the camera gave no picture in time")
-        lit = self.light.since_s is not None and "dead_light" not in self.faults
-        samples = self.tape.picture(
-            self.brightness * lit, 12 * ("lost_focus" in self.faults), 0.75 * ("fog" in self.faults)
-        )
-        return Exposure(samples, self.tape.sensor.bayer, self.tape.sensor.black_level)
+        if "frozen_camera" not in self.faults or not self._last.samples.size:
+            lit = self.light.since_s is not None and "dead_light" not in self.faults
+            blur_um = 12 if "lost_focus" in self.faults else self.blur_um
+            fog = 0.85 if "fog" in self.faults else self.fog
+            samples = self.tape.picture(self.brightness * lit, blur_um, fog)
+            self._last = Exposure(samples, self.tape.sensor.bayer, self.tape.sensor.black_level)
+        return self._last
 
     def litres(self) -> float:
         self._litres += (self.pump.seconds() - self._metered_s) / 60 * self._flow_l_min()
@@ -154,7 +214,7 @@ class Simulator:
         return self._litres
 
     def advance(self) -> None:
-        self._settle()
+        self.settle()
         if "end_of_tape" not in self.faults:
             self.tape.clear()
 

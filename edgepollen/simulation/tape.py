@@ -99,6 +99,14 @@ class TapeInView:
         self._scene = np.roll(self._scene, (y_px, x_px), (0, 1))
         self._shadow = None
 
+    def warp(self, matrix: Floats) -> None:
+        """The tape turns or stretches by this affine map, and bare tape comes into view."""
+        layers = self._scene[..., None].view(np.float32) if self.optics else self._scene
+        bare = (1, 0) if self.optics else _GROUND
+        layers = cv2.warpAffine(layers, matrix, self.shape[::-1], borderValue=bare)
+        self._scene = layers.view(np.complex64)[..., 0] if self.optics else layers
+        self._shadow = None
+
     def picture(self, light: float = 1.0, blur_um: float = 0.0, fog: float = 0.0) -> NDArray[Any]:
         """What the camera reads. `fog` is the share of the light that is scattered evenly."""
         if self.optics and self._shadow is None:

@@ -1,4 +1,7 @@
-"""What makes a picture unfit for counting. Each check raises `CycleError` with the cause."""
+"""What makes a picture unfit for counting. Each check raises `CycleError` with the cause.
+
+The limits stand where counting begins to fail; docs/figures.md has how they were found.
+"""
 
 import cv2
 import numpy as np
@@ -7,18 +10,29 @@ from edgepollen.errors import CycleError
 from edgepollen.pictures.pixels import zoomed
 from edgepollen.records import Floats
 
-from .arrivals import Pyramid, shifted
+from .arrivals import things_in
+from .evidence import Evidence
+from .motion import STILL, Motion, buried
+from .pyramid import Baseline, Mask, Pyramid, stretched
 
-_OVERLOADED = 0.4  # covered share of the view, at which too many grains hide each other
-_BLURRED_UM = 5.0  # standard deviation of the sharpest edges; birch is 22 µm across
-# Departures from the ground, in thousandths.
-_THING = 150  # grains and dust are darker than this, and the tape's own texture is not
-_FRINGE = 90  # a hologram's faint fringes
-_THING_AMONG_FRINGES = 300  # even strong fringes stay under it
+_OVERLOADED = 0.33  # covered share of the view; beyond it, the hidden share cannot be told
+_LEAST_SEEN = 0.1  # of the picture
 _BLACK = 12  # of 255: the brightest place of an unlit picture, with the sensor's noise
-_LEAST_SLOPE = 0.008  # contrast to a pixel; with no steeper edge, there is nothing to judge by
+_DIM = 50  # of 255: on a darker ground, only things that shine are found
+_SHINING = 0.8  # the contrast that those have
+_DIMMED = 0.4  # of the earlier ground's light
+_MOSTLY_CLIPPED = 0.5
+_LEAST_CONTRAST = 0.22  # of the strongest thing that landed
+_SLIGHT_BLUR_PX, _MOST_BLUR_PX = 1.75, 2.5  # at the detector's scale, about 1 µm
+_GRAIN_PX = 25  # at that scale; with no scale given, larger things may have wider edges
+_MOST_FOUND = 0.7  # of the things of a grain's size
+_ENOUGH_LARGE, _ENOUGH_THINGS = 3, 15  # of either, one at least is dark in a clear picture
+_ENOUGH_SHADOWS = 5  # faint things; fewer may be chance
+_ALL_FOUND = 0.9  # of the things of a grain's size: then a poor picture has done no harm
 _LEAST_DETAIL = 0.03  # contrast within a band of sizes; noise stays under it
+_FAINTEST_DETAIL = 0.003  # what is left of that in thick mist
 _FEWEST_PIXELS = 30  # with detail; fewer cannot show a change
+_BAND_REACH = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (21, 21))  # of a new thing, in a band
 _SAME_PATTERN = 0.6  # the correlation from which two pictures show the same things
 _FADED = 0.5  # of the earlier contrast: mist has taken the rest
 _CLEARED = 2.0  # of the earlier contrast: mist has lifted, so the earlier picture was spoiled
@@ -27,19 +41,22 @@ _STILL_VISIBLE = 0.15  # of the coarse contrast; under it, mist and blur cannot 
 _FINE_LOST = 0.3  # of the coarse contrast's share: blur takes fine detail first, mist takes both
 
 
-def _share_over(pyramid: Pyramid, thousandths: int) -> float:
-    return float((np.abs(pyramid.relative[::2, ::2]) > thousandths).mean())
-
-
 def covered(pyramid: Pyramid, *, fringes: bool) -> float:
-    """The share of the view that holds something. Faint fringes disturb the next grains too."""
-    return _share_over(pyramid, _FRINGE if fringes else _THING)
+    """The share of the visible tape that holds something."""
+    things = things_in(pyramid.relative[::2, ::2], fringes=fringes)
+    return float(things.mean() / max(1 - pyramid.blind.mean(), _LEAST_SEEN))
 
 
-def check_load(pyramid: Pyramid, *, fringes: bool) -> None:
-    """Only things hide grains altogether, and they are darker than fringes."""
-    if _share_over(pyramid, _THING_AMONG_FRINGES if fringes else _THING) > _OVERLOADED:
+def check_load(cover: float) -> None:
+    """Of what `covered` gave."""
+    if cover > _OVERLOADED:
         raise CycleError("overloaded", "grains hide each other on the tape; sample for less time")
+
+
+def check_view(share_seen: float) -> None:
+    """Of the share on which a grain could be counted."""
+    if share_seen < _LEAST_SEEN:
+        raise CycleError("obscured", "something hides nearly all of the tape; clean the view")
 
 
 def check_light(pyramid: Pyramid) -> None:
@@ -48,53 +65,114 @@ def check_light(pyramid: Pyramid) -> None:
         raise CycleError("dead_light", "the picture is black; check the light and its wiring")
 
 
+def _saturated() -> CycleError:
+    return CycleError("saturated", "the tape is as white as the camera shows; expose for less time")
+
+
+def check_exposure(before: Baseline, after: Pyramid) -> None:
+    """Both pictures must be exposed much alike, or one of them lacks what the other shows."""
+    if (before.clipped > _MOSTLY_CLIPPED) != (after.clipped > _MOSTLY_CLIPPED):
+        raise _saturated()
+    darker, brighter = sorted((before.ground, after.ground))
+    if brighter > _DIM and darker < _DIMMED * brighter:
+        raise CycleError("dead_light", "one picture is far darker than the other; check the light")
+
+
+def check_sharpness(evidence: Evidence, *, fringes: bool, scaled: bool) -> None:
+    """Of the things of a grain's size. A faint blotch or two may be a change of the light.
+
+    A slight blur does harm to some kinds of grain only, so it may pass if most were recognised.
+    """
+    blur = evidence.blur_px
+    if not scaled:
+        blur *= min(_GRAIN_PX / max(evidence.size_px, 1), 1)
+    doubted = not fringes and evidence.recognised < _MOST_FOUND * evidence.large
+    limit = _SLIGHT_BLUR_PX if doubted and evidence.large >= _ENOUGH_LARGE else _MOST_BLUR_PX
+    if blur > limit and (evidence.specks or evidence.large >= _ENOUGH_LARGE):
+        raise CycleError("lost_focus", "what has landed is blurred; focus the lens again")
+
+
+def check_evidence(evidence: Evidence, after: Pyramid, *, fringes: bool, scaled: bool) -> None:
+    """What has landed must be clear to see, or else have been recognised all the same."""
+    many = evidence.large >= _ENOUGH_LARGE
+    if many and not fringes and evidence.recognised >= _ALL_FOUND * evidence.large:
+        return
+    if after.clipped > _MOSTLY_CLIPPED:
+        raise _saturated()
+    enough = many or evidence.things >= _ENOUGH_THINGS
+    if after.ground < _DIM and evidence.contrast < _SHINING and (enough or evidence.large):
+        raise CycleError("dead_light", "the picture is too dark; check the light")
+    check_sharpness(evidence, fringes=fringes, scaled=scaled)
+    if (enough and evidence.contrast < _LEAST_CONTRAST) or evidence.shadows >= _ENOUGH_SHADOWS:
+        raise CycleError("fog", "all that has landed is faint; the glass is misted or dirty")
+
+
 def _band(relative: Floats, fine: float, coarse: float) -> Floats:
     return np.asarray(
         cv2.GaussianBlur(relative, (0, 0), fine) - cv2.GaussianBlur(relative, (0, 0), coarse)
     )
 
 
-def check_sharpness(pyramid: Pyramid, um_per_px: float) -> None:
-    """A sharp edge gets much shallower when it is blurred; a blurred one does not."""
-    step_um = um_per_px * pyramid.picture.shape[1] / pyramid.coarse.shape[1]
-    slopes = []
-    for picture in (pyramid.coarse, cv2.GaussianBlur(pyramid.coarse, (0, 0), 2.0)):
-        slope = cv2.magnitude(cv2.Sobel(picture, -1, 1, 0), cv2.Sobel(picture, -1, 0, 1))
-        slopes.append(float(slope[4:-4, 4:-4].max()) / 8)
-    if slopes[1] > _LEAST_SLOPE:
-        ratio = max(slopes[0] / slopes[1], 1.001)
-        blur_px = np.sqrt(max(4 / (ratio**2 - 1) - 2.0, 0))  # less what sampling adds
-        if blur_px * step_um > _BLURRED_UM:
-            raise CycleError("lost_focus", "nothing in the picture is sharp; focus the lens again")
+def _pairs(earlier: Floats, later: Floats, motion: Motion, things: Floats) -> tuple[Floats, Floats]:
+    """What these places showed then, and show now. The tape has moved; the sensor's dirt not."""
+    then, still, followed = earlier[things], later[things], motion.moved(later, back=True)[things]
+    return then, np.where(np.abs(followed - then) < np.abs(still - then), followed, still)
 
 
-def check_unchanged(earlier: Floats, later: Floats, shift: Floats, *, same_place: bool) -> None:
-    """What lay on the tape must still look as it did. Without `same_place`, it may be all gone."""
-    kept, alike = [], []
-    for step, fine, coarse in ((2, 1.5, 4.0), (1, 0.7, 1.6)):
-        then, still = (_band(zoomed(p, 1 / step), fine, coarse) for p in (earlier, later))
-        things = (np.abs(then) > _LEAST_DETAIL) & (shifted(np.ones_like(then), -shift) > 0.99)
-        if things.sum() * step**2 < _FEWEST_PIXELS:
-            return
-        # Things on the tape have drifted; dirt on the sensor has not.
-        then, still, followed = then[things], still[things], shifted(still, -shift)[things]
-        now = np.where(np.abs(followed - then) < np.abs(still - then), followed, still)
-        kept.append(float(then @ now / (then @ then)))
-        alike.append(float(then @ now / (np.linalg.norm(then) * np.linalg.norm(now) + 1e-9)))
-    if not same_place and alike[0] < _SAME_PATTERN:
-        return
-    if (
-        kept[0] < _FADED
-        and alike[0] < _SAME_PATTERN
-        and np.abs(later).sum() > _STILL_LOADED * np.abs(earlier).sum()
-    ):
-        raise CycleError(
-            "tape_slipped",
-            "the tape has moved too far to tell old grains from new; check its tension",
-        )
-    if kept[0] > _STILL_VISIBLE and kept[1] < _FINE_LOST * kept[0]:
+def _likeness(then: Floats, now: Floats) -> float:
+    return float(then @ now / (np.linalg.norm(then) * np.linalg.norm(now) + 1e-9))
+
+
+def _has_cleared(earlier: Floats, later: Floats, motion: Motion) -> bool:
+    """Whether most things are far darker now. One or two may have had a grain land on them."""
+    least = np.clip(0.3 * np.abs(earlier).max(), _FAINTEST_DETAIL, _LEAST_DETAIL)
+    things = np.abs(earlier) > least
+    count, labels = cv2.connectedComponents(things.view(np.uint8))
+    if count <= _ENOUGH_SHADOWS:
+        return False
+    then, now = _pairs(earlier, motion.moved(later, back=True), STILL, things)
+    gained, had = (np.bincount(labels[things], then * other)[1:] for other in (now, then))
+    return bool(np.percentile(gained / had, 25) > _CLEARED and _likeness(then, now) > _SAME_PATTERN)
+
+
+def _kept(
+    earlier: Floats, later: Floats, motion: Motion, clear: Mask
+) -> tuple[float, float] | None:
+    """Of the things in the `clear`: the share of their contrast that is left; their likeness."""
+    things = (np.abs(earlier) > _LEAST_DETAIL) & (stretched(clear, earlier.shape) > 0)
+    if things.mean() * clear.size < _FEWEST_PIXELS:
+        return None
+    then, now = _pairs(earlier, later, motion, things)
+    return float(then @ now / (then @ then)), _likeness(then, now)
+
+
+def check_unchanged(earlier: Floats, later: Floats, motion: Motion, *, same_place: bool) -> bool:
+    """What lay on the tape must still look as it did. Both are coarse pictures.
+
+    Without `same_place`, it may be all gone; the result is then False.
+    """
+    misted = CycleError("fog", "what lay on the tape has changed its contrast; the glass is misted")
+    then, now = (_band(zoomed(p, 0.5), 1.5, 4.0) for p in (earlier, later))
+    if _has_cleared(then, now, motion):
+        raise misted
+    in_view = motion.moved(np.ones_like(earlier), back=True) > 0.99
+    followed = motion.moved(later, back=True)
+    landed = buried(earlier, followed) & (np.abs(followed) > 3 * _LEAST_DETAIL)
+    clear = (in_view & (cv2.dilate(landed.view(np.uint8), _BAND_REACH) == 0)).view(np.uint8)
+    if not (coarse := _kept(then, now, motion, clear)):
+        return True
+    kept, alike = coarse
+    if kept < _FADED and alike < _SAME_PATTERN:
+        if not same_place:
+            return False
+        if np.abs(later).sum() > _STILL_LOADED * np.abs(earlier).sum():
+            raise CycleError(
+                "tape_slipped",
+                "the tape has moved too far to tell old grains from new; check its tension",
+            )
+    fine = _kept(_band(earlier, 0.7, 1.6), _band(later, 0.7, 1.6), motion, clear)
+    if fine and kept > _STILL_VISIBLE and fine[0] < _FINE_LOST * kept:
         raise CycleError("lost_focus", "what lay on the tape has become blurred; check the focus")
-    if kept[0] < _FADED or (kept[0] > _CLEARED and alike[0] > _SAME_PATTERN):
-        raise CycleError(
-            "fog", "the contrast of what lay on the tape has changed; the glass is misted"
-        )
+    if kept < _FADED:
+        raise misted
+    return True

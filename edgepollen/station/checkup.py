@@ -20,7 +20,6 @@ from edgepollen.pictures.files import find_pictures, read_samples
 from edgepollen.storage.store import Store
 from edgepollen.workflows.packs import pack_in_use
 
-from .checks import check_sharpness
 from .imager import Imager, TapeImage
 from .models import station_analyzer
 
@@ -120,14 +119,14 @@ class Checkup:
         return self._imager, self._imager.take(lambda: exposure)
 
     def focus(self) -> str:
-        _, image = self._take()
+        imager, image = self._take()
         if image.unfocused or not image.covered:
             raise _UnjudgedError("the tape is empty; put a little dust on it")
         if image.view.surface:
             return f"the tape is {image.view.surface.z_mm:.2f} mm from the sensor"
         if not image.view.um_per_px:
             raise _UnjudgedError("set optics.um_per_px, which `edgepollen scale` measures")
-        check_sharpness(image.pyramid, image.view.um_per_px)
+        imager.check_focus(image)
         return "sharp"
 
     def speed(self) -> str:

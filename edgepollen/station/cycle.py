@@ -1,79 +1,181 @@
 """One measurement: picture of the tape, pump, picture, count what is new."""
 
 import logging
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
+
+import numpy as np
 
 from edgepollen.config import Settings
 from edgepollen.errors import CycleError, InstrumentError
 from edgepollen.instrument.parts import Exposure, Instrument, running
-from edgepollen.records import Floats
+from edgepollen.storage.state import Memory
 
-from .arrivals import drift
-from .checks import check_unchanged
-from .imager import Imager, TapeImage
+from .imager import Arrivals, Earlier, Imager, TapeImage
+from .motion import FAINT
 from .recorder import Outcome
+from .sampler import Sampler, wait
+from .witness import Witness
 
-_POLL_S = 10.0
-_BLOCKED = 0.5  # of the nominal flow
-_MOST_SPOILED = 24  # cycles in a row, for which the last good picture is still compared
+_AIM = 0.08  # of the view is covered in a cycle at most, by pumping for a share of the time
+_FULL = 0.22  # covered share of the view, before which a cycle ends early
+_LEAST_DUTY = 0.01
+_WORST_PER_M3 = 10_000  # air that a cycle must be ready for
+_GRAIN_AREA_PX = 600  # what a grain covers, at the detector's scale
+_MOST_LOOKS = 4
+_EARLIEST_LOOK = 1 / 60  # of the cycle
+_VANISHED = 0.5  # of the tape's load: with less left, the baseline may be hiding old grains
+_LEAST_LOAD = 3.0  # about a small grain's; less may go with a change of the light
+_UNMOVED = 0.8  # the correlation of two pictures of one place
 log = logging.getLogger(__name__)
+
+
+def _load(image: TapeImage) -> float:
+    """The contrast of all that lies on the tape."""
+    strength = np.abs(image.pyramid.coarse)
+    return float(strength[strength > 2 * FAINT].sum())
+
+
+def _layers(cover: float) -> float:
+    """The area that has landed, as a share of the view, with what lies on top of other things."""
+    return -math.log(1 - min(cover, 0.99))
+
+
+@dataclass(frozen=True)
+class _Start:
+    """The tape before sampling."""
+
+    baseline: Earlier
+    layers: float
+    blind: float  # the share of the view
+    area_px: int  # at the detector's scale
 
 
 class Cycle:
     """Runs cycles on an instrument. `advances` counts the places of tape that it has used."""
 
-    def __init__(self, settings: Settings, instrument: Instrument, imager: Imager) -> None:
+    def __init__(
+        self, settings: Settings, instrument: Instrument, imager: Imager, memory: Memory
+    ) -> None:
         self._settings, self._parts, self._imager = settings, instrument, imager
-        self._last_good: Floats | None = None
-        self._spoiled, self._misted = 0, False
-        self.advances, self.tape_ended = 0, False
+        self._witness = Witness(memory.silence, pumped=bool(settings.sampler.flow_l_min))
+        self._full = _layers(max(_FULL, settings.tape.crowded + _AIM))
+        self._digests = [memory.digest]  # of the last few pictures
+        self.memory, self.advances = memory, 0
 
-    def measure(
+    def measure(self, minutes: float, interrupted: Callable[[], bool] = bool) -> Outcome:
+        """The air. A failure is an outcome too. It ends early if the tape fills."""
+        outcome, arrivals, hours = self._run(minutes, interrupted)
+        if arrivals:
+            outcome.settle(self._witness.judge(outcome.id, hours, arrivals), arrivals)
+        else:
+            outcome.settle(self._witness.failed(outcome.quality))
+        return outcome
+
+    def collect(
+        self, minutes: float, interrupted: Callable[[], bool], ready: Callable[[], object]
+    ) -> Outcome:
+        """A plant's pollen, on a fresh place. `ready` is called as the pump starts."""
+        self.memory.spent = True
+        outcome, arrivals, _ = self._run(minutes, interrupted, ready)
+        outcome.grains = arrivals.grains if arrivals else None
+        return outcome
+
+    def purge(self, minutes: float) -> None:
+        """Draw in what hangs in the air, and leave it behind."""
+        board = self._parts.board
+        try:
+            self._sampler(1.0).run(board.monotonic() + minutes * 60, bool)
+        except CycleError as error:
+            log.warning("%s: %s", error.quality, error)
+        self.memory.spent = True
+
+    def _sampler(self, duty: float) -> Sampler:
+        return Sampler(self._parts, self._settings.sampler.flow_l_min, duty)
+
+    def _run(
         self,
         minutes: float,
-        interrupted: Callable[[], bool] = bool,
-        pumping: Callable[[], object] = bool,
-    ) -> Outcome:
-        """A failure is an outcome too. `interrupted` may end the sampling early."""
-        board = self._parts.board
-        outcome, began_s, ended_s = Outcome(board.now()), board.monotonic(), None
+        interrupted: Callable[[], bool],
+        ready: Callable[[], object] | None = None,
+    ) -> tuple[Outcome, Arrivals | None, float]:
+        """With what landed, unless it failed, and the hours of sampling."""
+        board, memory = self._parts.board, self.memory
+        outcome, arrivals = Outcome(board.now()), None
+        began_s, ended_s = board.monotonic(), None
+        expected = memory.fill_per_min * minutes
+        duty = max(_AIM / expected, _LEAST_DUTY) if expected > _AIM and not ready else 1.0
+        sampler = self._sampler(duty)
         try:
-            before = self._fresh_image().as_baseline()
-            pumping()
+            start = self._start()
             began_s = board.monotonic()
-            self._sample(outcome, minutes, interrupted)
+            if ready:
+                ready()
+                sampler.run(began_s + minutes * 60, interrupted)
+            else:
+                outcome.cut_short = self._sample(sampler, start, minutes, interrupted)
             ended_s = board.monotonic()
             outcome.image = after = self._take()
-            outcome.grains = self._imager.arrivals(before, after, same_place=True)
-            self._last_good, self._spoiled = after.pyramid.coarse, 0
+            if not ready:
+                memory.fill_per_min = self._filled(start, after) * 60 / max(sampler.seconds, 1)
+            hidden = float(after.pyramid.blind.mean()) - start.blind
+            memory.spent = outcome.cut_short or hidden > self._settings.tape.crowded
+            arrivals = self._imager.arrivals(start.baseline, after, same_place=True)
+            memory.load = _load(after)
         except CycleError as error:
             log.warning("%s: %s", error.quality, error)
             outcome.quality = error.quality
-            self._spoiled += 1
             if ended_s is None:  # it still takes its time, with everything off
-                self.wait(began_s + minutes * 60, interrupted)
-        self._misted = outcome.quality == "fog"
+                wait(board, began_s + minutes * 60, interrupted)
         ended_s = ended_s or board.monotonic()
-        outcome.seconds, outcome.end = (
-            ended_s - began_s,
-            board.now() - timedelta(seconds=board.monotonic() - ended_s),
-        )
+        outcome.air_m3 = sampler.air_m3 if sampler.seconds else None
+        outcome.seconds = ended_s - began_s
+        outcome.end = board.now() - timedelta(seconds=board.monotonic() - ended_s)
         outcome.unsure = None if board.clock_is_set() else (board.boot, ended_s)
-        return outcome
+        return outcome, arrivals, sampler.seconds / 3600
 
-    def wait(self, until_s: float, interrupted: Callable[[], bool]) -> None:
-        """Until the monotonic clock says so. Waking on time is progress."""
-        board = self._parts.board
-        while (left_s := until_s - board.monotonic()) > 1e-6 and not interrupted():
-            board.sleep(min(left_s, _POLL_S))
-            board.progress()
+    def _filled(self, start: _Start, image: TapeImage) -> float:
+        return max(_layers(image.covered) - start.layers, 0)
 
-    def advance(self) -> None:
-        """Move the tape on, if it can move."""
-        if self._parts.tape:
-            self._parts.tape.advance()
-            self._last_good, self.advances = None, self.advances + 1
+    def _looks(self, start: _Start, minutes: float, duty: float) -> list[float]:
+        """The minutes at which the worst air could have filled the tape. A wide view has none."""
+        sampler = self._settings.sampler
+        seen_m3_per_min = (sampler.flow_l_min or 0) / 1000 * duty * self._share_in_view(start)
+        fill_per_min = _WORST_PER_M3 * seen_m3_per_min * _GRAIN_AREA_PX / start.area_px
+        room = max(self._full - start.layers, _AIM)
+        if fill_per_min * minutes <= room:
+            return []
+        first = max(room / fill_per_min, _EARLIEST_LOOK * minutes)
+        count = min(math.ceil(minutes / first) - 1, _MOST_LOOKS)
+        return np.linspace(first, minutes, count, endpoint=False).tolist()
+
+    def _share_in_view(self, start: _Start) -> float:
+        """Roughly: a pixel of the detector's is about a micrometre."""
+        sampler = self._settings.sampler
+        if sampler.share_in_view or not sampler.jet_mm:
+            return sampler.share_in_view or 1.0
+        um_per_px = self._imager.analyzer.detector.about.um_per_px or 1.0
+        return min(start.area_px * um_per_px**2 / (math.pi * (500 * sampler.jet_mm) ** 2), 1.0)
+
+    def _sample(
+        self, sampler: Sampler, start: _Start, minutes: float, interrupted: Callable[[], bool]
+    ) -> bool:
+        """True if it ended early, since the tape would have been full by the next look."""
+        began_s = self._parts.board.monotonic()
+        stops = [*self._looks(start, minutes, sampler.duty), minutes]
+        for now, then in zip(stops, [*stops[1:], None], strict=True):
+            sampler.run(began_s + now * 60, interrupted)
+            if then is None or interrupted():
+                break
+            try:
+                filled = self._filled(start, self._take())
+            except CycleError:  # the last picture will tell whether that lasts
+                continue
+            if start.layers + filled * then / now > self._full and filled > _AIM / 2:
+                return True
+        return False
 
     def _capture(self) -> Exposure:
         try:
@@ -85,53 +187,46 @@ class Cycle:
         return exposure
 
     def _take(self) -> TapeImage:
-        return self._imager.take(self._capture)
-
-    def _fresh_image(self) -> TapeImage:
-        """The tape before sampling, moved on first if it is crowded."""
-        image, crowded = self._take(), self._settings.tape.crowded
-        if image.covered >= crowded:
-            self.advance()
-            del image
-            if (image := self._take()).covered >= crowded:
-                self.tape_ended = True
-                raise CycleError(
-                    "end_of_tape", "the tape does not move on; load a new one, and clean the glass"
-                )
-        if self.tape_ended:  # and now there is a fresh one
-            self.advances, self.tape_ended = 0, False
-        # Mist that stays would spoil both pictures alike. After a day, a new tape is more likely.
-        earlier, now = self._last_good, image.pyramid.coarse
-        if earlier is not None and earlier.shape == now.shape and self._spoiled < _MOST_SPOILED:
-            check_unchanged(earlier, now, drift(earlier, now), same_place=self._misted)
+        image = self._imager.take(self._capture)
+        # A picture that is white all over has no noise either.
+        if image.digest in self._digests and image.pyramid.clipped < 1:
+            raise CycleError("frozen_camera", "the camera gave the same picture again; restart it")
+        self._digests = [*self._digests[-_MOST_LOOKS - 2 :], image.digest]
+        self.memory.digest = image.digest
         return image
 
-    def _sample(self, outcome: Outcome, minutes: float, interrupted: Callable[[], bool]) -> None:
-        board, meter, nominal_l_min = (
-            self._parts.board,
-            self._parts.flow,
-            self._settings.sampler.flow_l_min,
-        )
-        began_s, began_l = board.monotonic(), meter.litres() if meter else 0.0
-
-        def litres() -> float:
-            return (
-                meter.litres() - began_l
-                if meter
-                else (nominal_l_min or 0) * (board.monotonic() - began_s) / 60
-            )
-
-        def blocked() -> bool:
-            return litres() < _BLOCKED * (nominal_l_min or 0) * (board.monotonic() - began_s) / 60
-
-        with running(self._parts.pump):  # a blocked pump is stopped, since it would run hot
-            self.wait(
-                began_s + minutes * 60,
-                lambda: board.monotonic() > began_s + 1 and (interrupted() or blocked()),
-            )
-        outcome.air_m3 = litres() / 1000 if nominal_l_min else None
-        if blocked():
+    def _advance(self, old: TapeImage) -> TapeImage:
+        """The next place. A crowded one must go; another may stay, if the tape is stuck."""
+        memory, then = self.memory, old.pyramid.coarse
+        crowded = old.covered >= self._settings.tape.crowded
+        del old
+        if self._parts.tape:
+            self._parts.tape.advance()
+        self.advances += 1
+        image = self._take()
+        now = image.pyramid.coarse
+        norms = np.linalg.norm(then) * np.linalg.norm(now)
+        if crowded and then.shape == now.shape and np.vdot(then, now) > _UNMOVED * norms:
+            memory.tape_ended = True
             raise CycleError(
-                "blocked_inlet",
-                "less than half of the air came through; clear the inlet, and check the pump",
+                "end_of_tape", "the tape does not move on; load a new one, and clean the glass"
             )
+        memory.fresh_cover, memory.spent = min(image.covered, _AIM), False
+        return image
+
+    def _start(self) -> _Start:
+        """The tape before sampling, moved on first if it is crowded or in doubt."""
+        memory, images = self.memory, [self._take()]  # in a list, so that it can be handed over
+        # A new tape, or mist so thick that old grains would pass for new when it lifts.
+        vanished = memory.load > _LEAST_LOAD and _load(images[0]) < _VANISHED * memory.load
+        if vanished:
+            self._witness.doubt()
+        crowded = images[0].covered - memory.fresh_cover >= self._settings.tape.crowded
+        if vanished or crowded or memory.spent:
+            images.append(self._advance(images.pop()))
+        (image,) = images
+        if memory.tape_ended:  # and now there is a fresh one
+            self.advances, memory.tape_ended = 0, False
+        memory.load = _load(image)
+        blind, area_px = image.pyramid.blind.mean(), math.prod(image.pyramid.small.shape[:2])
+        return _Start(image.as_baseline(), _layers(image.covered), float(blind), area_px)

@@ -31,6 +31,6 @@ def full_health(
         time=now.replace(microsecond=0),
         battery_v=round(instrument.battery.volts(), 2) if instrument.battery else None,
         temperature_c=instrument.board.temperature_c(),
-        tape_left=0 if cycle.tape_ended else max(settings.tape.places - cycle.advances, 0),
+        tape_left=0 if cycle.memory.tape_ended else max(settings.tape.places - cycle.advances, 0),
         next_cycle=(now + timedelta(seconds=pause_s)).replace(microsecond=0),
     )

@@ -5,25 +5,37 @@ import logging
 import uuid
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from msgspec import structs
 
 from edgepollen.config import Settings
-from edgepollen.counting.concentration import share_of_deposit, with_counts
-from edgepollen.errors import StorageError
+from edgepollen.counting.concentration import as_gap, share_of_deposit, with_counts
+from edgepollen.errors import SettingError, StorageError
 from edgepollen.records import Grains, Health, Measurement, Surface, Taxon
 from edgepollen.storage.database import DamagedError
 from edgepollen.storage.frames import Frame
 from edgepollen.storage.identity import station_id
+from edgepollen.storage.invalid import INVALID
 from edgepollen.storage.pictures import EncodedFrame, with_jpeg_crops
 from edgepollen.storage.recovery import recover
-from edgepollen.storage.state import FOCUS, HEALTH, REPLAYED, TAPE_USED, ReplayProgress
+from edgepollen.storage.replayed import ReplayedFrame
+from edgepollen.storage.state import (
+    FOCUS,
+    HEALTH,
+    MEMORY,
+    REAL,
+    REFERENCE,
+    TAPE_USED,
+    Memory,
+    ReferenceRequest,
+)
 from edgepollen.storage.store import Store
 from edgepollen.workflows.analyzer import Analyzer
 
-from .imager import TapeImage
+from .imager import Arrivals, TapeImage
+from .witness import Verdict
 
 log = logging.getLogger(__name__)
 
@@ -43,22 +55,34 @@ class Outcome:
 
     end: datetime
     seconds: float = 0.0
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))  # a stored one's, to revise it
     quality: str = "ok"
     air_m3: float | None = None
+    period_minutes: float | None = None  # until the next cycle starts
+    cut_short: bool = False  # since the tape was filling
     image: TapeImage | None = None
     grains: Grains | None = None
-    reference: str | None = None  # the plant that was shaken over the inlet
+    share_seen: float = 1.0  # of the picture
+    revoked: list[str] = field(default_factory=list)  # measurements that become gaps like it
+    reference: tuple[ReferenceRequest, ReferenceRequest] | None = None  # as it stood; the answer
     unsure: tuple[str, float] | None = None  # boot and monotonic time of `end`, if no clock was set
     # The station's state after the cycle, which is stored in the same transaction.
     health: Health | None = None
     focus: Surface | None = None
+    memory: Memory | None = None
     tape_used: int | None = None
-    replayed: ReplayProgress | None = None
+    replayed: ReplayedFrame | None = None
+
+    def settle(self, verdict: Verdict, arrivals: Arrivals | None = None) -> None:
+        """Take the grains, if the verdict lets them count."""
+        self.quality, self.revoked = verdict.quality, verdict.revoked
+        if arrivals and verdict.quality == "ok":
+            self.grains, self.share_seen = arrivals.grains, arrivals.share_seen
 
 
 @dataclass(frozen=True)
 class _Entry:
-    measurement: Measurement  # without its counts, which follow from the stored grains
+    measurement: Measurement  # without its sequence and its counts, which follow in storing
     frame: Frame
     content: EncodedFrame | None
     outcome: Outcome
@@ -74,21 +98,36 @@ class Recorder:
         self.waiting: deque[_Entry] = deque()
         latest = store.measurements.latest()
         self._sequence = latest.sequence if latest else 0
+        self._simulated = settings.camera.source == "simulated"
+        self._keep_apart()
+
+    def _keep_apart(self) -> None:
+        """Simulated air never stands beside real air: a trial's counts go when the real begin."""
+        store = self._store
+        if self._simulated and store.measurements.has_real():
+            raise SettingError(
+                f"{store.folder} holds real measurements; give a simulated station a"
+                " station.state_dir of its own"
+            )
+        if not self._simulated and not store.state.get(REAL):
+            with despite_the_disk():
+                with store.transaction():
+                    trial = store.measurements.counted_simulated()
+                    revised = [store.measurements.revise(as_gap(m, "simulated")) for m in trial]
+                    store.state.set(REAL, True)
+                store.journal.append(revised)
 
     def _measurement(self, outcome: Outcome, analyzer: Analyzer) -> Measurement:
         sampler, size_mm = self._settings.sampler, outcome.image and outcome.image.size_mm
         share = sampler.share_in_view
         if share is None and sampler.jet_mm and size_mm:
             share = share_of_deposit(sampler.jet_mm, *size_mm) or None
-        with despite_the_disk():  # a backup may have been restored meanwhile
-            if latest := self._store.measurements.latest():
-                self._sequence = max(self._sequence, latest.sequence)
-        self._sequence += 1
+        area_cm2 = size_mm and size_mm[0] * size_mm[1] / 100 * outcome.share_seen
         end = outcome.end.replace(microsecond=0)
         return Measurement(
             schema=1,
-            id=str(uuid.uuid4()),
-            sequence=self._sequence,
+            id=outcome.id,
+            sequence=0,
             revision=0,
             station=self._settings.station.name,
             station_id=station_id(self._store.folder),
@@ -96,15 +135,15 @@ class Recorder:
             end=end,
             quality=outcome.quality,
             air_m3=None if outcome.air_m3 is None else float(f"{outcome.air_m3:.6g}"),
-            share_in_view=share,
+            share_in_view=share and float(f"{share * outcome.share_seen:.4g}"),
             model=analyzer.id,
             total=None,
             taxa={},
             named=tuple(taxon.name for taxon in analyzer.taxa if taxon.pollen),
-            period_minutes=sampler.cycle_minutes,
-            area_cm2=float(f"{size_mm[0] * size_mm[1] / 100:.5g}") if size_mm else None,
+            period_minutes=outcome.period_minutes or sampler.cycle_minutes,
+            area_cm2=float(f"{area_cm2:.5g}") if area_cm2 else None,
             clock="unsure" if outcome.unsure else "sure",
-            simulated=self._settings.camera.source == "simulated",
+            simulated=self._simulated,
         )
 
     def _entry(self, outcome: Outcome, analyzer: Analyzer) -> _Entry:
@@ -118,6 +157,7 @@ class Recorder:
             measurement=measurement.id,
             um_per_px=view.um_per_px / view.step if view.um_per_px else None,
             z_mm=view.surface.z_mm if view.surface else None,
+            share_lit=image.share_lit,
         )
         size = [n * view.step for n in view.picture.shape[1::-1]]
         grains = with_jpeg_crops(grains or Grains.joined([]))
@@ -144,21 +184,53 @@ class Recorder:
                 " again"
             ) from None
 
+    def note(self, frame: ReplayedFrame) -> None:
+        """A replay's frame that needs no analysis. Its measurement follows it in time."""
+        store, revised = self._store, []
+        with despite_the_disk():
+            with store.transaction():
+                store.replayed.put([frame])
+                if (m := store.measurements.get(frame.id)) and m.end != frame.end:
+                    moved = structs.replace(m, start=frame.end - (m.end - m.start), end=frame.end)
+                    revised.append(store.measurements.revise(moved))
+            store.journal.append(revised)
+            store.replayed.copy([frame])
+
     def _flush(self) -> Iterator[Measurement]:
         while self.waiting:
             entry = self.waiting[0]
             try:
-                measurement = self._write(entry)
+                written = self._write(entry)
             except DamagedError:
                 recover(self._store)
-                measurement = self._write(entry)
+                written = self._write(entry)
             self.waiting.popleft()
-            self._store.journal.append([measurement])
+            self._sequence = max(self._sequence, written[-1].sequence)
+            self._store.journal.append(written)
             if entry.outcome.replayed:
-                self._store.journal.keep_replay(entry.outcome.replayed)
-            yield measurement
+                self._store.replayed.copy([entry.outcome.replayed])
+            yield written[-1]
 
-    def _write(self, entry: _Entry) -> Measurement:
+    def _revoke(self, outcome: Outcome) -> list[Measurement]:
+        stored = self._store.measurements
+        return [
+            stored.revise(as_gap(m, outcome.quality))
+            for m in map(stored.get, outcome.revoked)
+            if m and (m.total or m.quality == INVALID)
+        ]
+
+    def _answer_reference(self, outcome: Outcome, frame: int | None) -> None:
+        """Unless it has been cancelled meanwhile."""
+        store = self._store
+        if outcome.reference and store.state.get(REFERENCE) == outcome.reference[0]:
+            answer = outcome.reference[1]
+            grains = store.grains.of_frame(frame) if frame else []
+            if examples := [grain.grain for grain in grains if not grain.rejected]:
+                store.corrections.label(examples, answer.taxon)
+            store.state.set(REFERENCE, answer)
+
+    def _write(self, entry: _Entry) -> list[Measurement]:
+        """The measurements that it has revoked, and then its own."""
         store, outcome = self._store, entry.outcome
         measurement, content = entry.measurement, entry.content
         needed = content.size_on_disk if content else 0
@@ -169,24 +241,33 @@ class Recorder:
         named = store.taxa.current_names(measurement.named)
         measurement = structs.replace(measurement, named=named)
         with store.transaction():
+            revoked, old, frame = self._revoke(outcome), store.measurements.get(outcome.id), None
             if content:
                 content = content if room else content.without_pictures()
-                frame = store.frames.put(entry.frame, content, measurement.model)
+                again = old and store.frames.of_measurement(old.id)
+                own = structs.replace(entry.frame, frame=again.frame if again else 0)
+                frame = store.frames.put(own, content, measurement.model)
                 if outcome.quality == "ok":
                     store.naming.follow_mix(frame, entry.taxa, measurement.start)
                     tally, doubt = store.grains.tally(frame), store.grains.doubt(frame)
                     measurement = with_counts(store.factors.applied_to(measurement), tally, doubt)
-                elif outcome.reference:
-                    examples = [g.grain for g in store.grains.of_frame(frame) if not g.rejected]
-                    store.corrections.label(examples, outcome.reference)
+            self._answer_reference(outcome, frame)
             measurement = store.invalid.applied_to(measurement)
-            store.measurements.write(measurement)
+            if old:
+                same = structs.replace(measurement, sequence=old.sequence, revision=old.revision)
+                measurement = store.measurements.revise(same)
+            else:
+                latest = store.measurements.latest()  # a backup may have been restored meanwhile
+                sequence = max(self._sequence, latest.sequence if latest else 0) + 1
+                measurement = structs.replace(measurement, sequence=sequence)
+                store.measurements.write(measurement)
             if outcome.unsure:
                 store.measurements.mark_unsure(measurement.id, *outcome.unsure)
             store.state.set(HEALTH, outcome.health)
             store.state.set(FOCUS, outcome.focus)
+            store.state.set(MEMORY, outcome.memory)
             if outcome.tape_used is not None:
                 store.state.set(TAPE_USED, outcome.tape_used)
             if outcome.replayed:
-                store.state.set(REPLAYED, outcome.replayed)
-        return measurement
+                store.replayed.put([outcome.replayed])
+        return [*revoked, measurement]

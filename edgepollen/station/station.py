@@ -1,6 +1,7 @@
 """The station: cycle after cycle, within what the battery allows."""
 
 import contextlib
+import copy
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Self
 
 from edgepollen.config import Settings
 from edgepollen.counting.levels import load_levels, table_for
-from edgepollen.instrument.parts import Board, Instrument
+from edgepollen.instrument.parts import Instrument
 from edgepollen.mqtt.publisher import Publisher
 from edgepollen.records import Measurement
 from edgepollen.storage.lock import hold_folder
 from edgepollen.storage.recovery import open_or_recover
-from edgepollen.storage.state import FOCUS, TAPE_USED
+from edgepollen.storage.replayed import ReplayedFrame
+from edgepollen.storage.state import FOCUS, MEMORY, TAPE_USED, Memory
 
 from .cycle import Cycle
 from .fleet import Fleet
@@ -22,9 +24,10 @@ from .imager import Imager
 from .models import Models
 from .power import EMPTY_SLEEP_S, PowerPolicy
 from .recorder import Outcome, Recorder, despite_the_disk
-from .reference import take_reference, wanted_reference
-from .replay import replayed
-from .schedule import next_start_s
+from .reference import clear_the_air, take_reference, wanted_reference
+from .replay import Replay
+from .sampler import wait
+from .schedule import SHORTEST_REST, next_start_s
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +46,10 @@ class Station(contextlib.AbstractContextManager["Station"]):
             self._recorder = Recorder(settings, self.store)
             self._models = Models(settings, self.store)
             self.imager = Imager(settings.optics, self._models.analyzer)
-            self.imager.focus = self.store.state.get(FOCUS)
+            self._memory = self.store.state.get(MEMORY) or Memory(repr(settings.optics))
+            if self._memory.optics == repr(settings.optics):
+                self.imager.focus = self.store.state.get(FOCUS)
+                self.imager.planes = self._memory.planes
             self._fleet = Fleet(settings)
             self._publisher = held.enter_context(Publisher(settings, folder, self._fleet.obey))
             self._held = held.pop_all()
@@ -55,7 +61,8 @@ class Station(contextlib.AbstractContextManager["Station"]):
         self._held.__exit__(*error)  # type: ignore[arg-type]
 
     def _record(self, outcome: Outcome) -> Iterator[Measurement]:
-        outcome.focus = self.imager.focus
+        self._memory.optics, self._memory.planes = repr(self.settings.optics), self.imager.planes
+        outcome.focus, outcome.memory = self.imager.focus, copy.deepcopy(self._memory)
         for measurement in self._recorder.record(outcome, self.imager.analyzer):
             self._publisher.wake()
             yield measurement
@@ -63,7 +70,10 @@ class Station(contextlib.AbstractContextManager["Station"]):
     def replay(self, cycles: int | None = None) -> Iterator[Measurement | tuple[Path, str]]:
         """Each measurement once it is stored, and each bad file with its fault."""
         done = 0
-        for event in replayed(self.settings, self.imager, self.store):
+        for event in Replay(self.settings, self.imager, self.store, self._memory).events():
+            if isinstance(event, ReplayedFrame):
+                self._recorder.note(event)
+                continue
             if not isinstance(event, Outcome):
                 yield event
                 continue
@@ -76,20 +86,41 @@ class Station(contextlib.AbstractContextManager["Station"]):
         yield from self._recorder.finish()
 
     def _interrupted(self) -> bool:
-        return wanted_reference(self.store) is not None
+        """A reference sample waits while the disk refuses, since it could not be kept."""
+        return not self._recorder.waiting and wanted_reference(self.store) is not None
 
-    def _measure(self, cycle: Cycle, board: Board, power: PowerPolicy) -> tuple[Outcome, float]:
-        """The air, or a reference sample if one is wanted; and when the next cycle starts."""
-        sampler = self.settings.sampler
+    def _period(
+        self, cycle: Cycle, instrument: Instrument, power: PowerPolicy
+    ) -> Iterator[tuple[Outcome, float]]:
+        """The air, or a reference sample if one is wanted; each with the next cycle's start.
+
+        A cycle whose tape fills ends early, and another takes the rest of its time.
+        """
+        board, sampler = instrument.board, self.settings.sampler
         self.imager.analyzer = self._models.refresh()
         self.imager.analyzer.today = board.now().date()
-        began_s = board.monotonic()
-        if taxon := wanted_reference(self.store):
-            return take_reference(self.store, cycle, taxon, self.settings.optics.mode), began_s
-        outcome = cycle.measure(
-            sampler.minutes, lambda: self._interrupted() or power.is_empty(pumping=True)
-        )
-        return outcome, next_start_s(began_s, sampler, low_battery=power.is_low())
+        clear_the_air(self.store, cycle)
+        if self._interrupted() and (taxon := wanted_reference(self.store)):
+            mode = self.settings.optics.mode
+            yield take_reference(self.store, cycle, instrument, taxon, mode), board.monotonic()
+            return
+
+        def interrupted() -> bool:
+            return self._interrupted() or power.is_empty(pumping=True)
+
+        first_s, minutes = board.monotonic(), sampler.minutes
+        while True:
+            began_s = board.monotonic()
+            outcome = cycle.measure(minutes, interrupted)
+            stopped = outcome.seconds < minutes * 60 - 1 and not outcome.cut_short
+            minutes = sampler.minutes - (board.monotonic() - first_s) / 60
+            goes_on = outcome.cut_short and minutes > SHORTEST_REST * sampler.minutes
+            next_s = next_start_s(first_s, sampler, low_battery=power.is_low())
+            until_s = board.monotonic() if goes_on or stopped else next_s
+            outcome.period_minutes = round(max(until_s - began_s, outcome.seconds, 1) / 60, 2)
+            yield outcome, until_s if goes_on else next_s
+            if not goes_on:
+                return
 
     def run(self, instrument: Instrument, cycles: int | None = None) -> Iterator[Measurement]:
         """Each measurement once it is stored. Ends after `cycles`, or when it has set `halt_s`.
@@ -98,7 +129,7 @@ class Station(contextlib.AbstractContextManager["Station"]):
         """
         board = instrument.board
         power = PowerPolicy(self.settings.power, instrument)
-        cycle = Cycle(self.settings, instrument, self.imager)
+        cycle = Cycle(self.settings, instrument, self.imager, self._memory)
         cycle.advances = self.store.state.get(TAPE_USED) or 0
         done = 0
         board.progress()
@@ -108,25 +139,25 @@ class Station(contextlib.AbstractContextManager["Station"]):
                 with despite_the_disk():  # the battery comes first
                     yield from self._recorder.finish()
                 return self._sleep(EMPTY_SLEEP_S)
-            outcome, next_s = self._measure(cycle, board, power)
-            if board.clock_is_set():
-                with despite_the_disk():
-                    self.store.measurements.correct_times(
-                        board.boot, board.monotonic(), board.now()
-                    )
-            pause_s = max(next_s - board.monotonic(), 0)
-            outcome.tape_used = cycle.advances
-            outcome.health = full_health(
-                self.settings, self.imager.focus, instrument, cycle, pause_s
-            )
-            yield from self._record(outcome)
+            for outcome, next_s in self._period(cycle, instrument, power):
+                if board.clock_is_set():
+                    with despite_the_disk():
+                        self.store.measurements.correct_times(
+                            board.boot, board.monotonic(), board.now()
+                        )
+                pause_s = max(next_s - board.monotonic(), 0)
+                outcome.tape_used = cycle.advances
+                outcome.health = full_health(
+                    self.settings, self.imager.focus, instrument, cycle, pause_s
+                )
+                yield from self._record(outcome)
             if self._fleet.between_cycles(instrument):
                 self._publisher.wake()
             done += 1
             if power.worth_halting(pause_s) and not (self._recorder.waiting or self._interrupted()):
                 return self._sleep(pause_s)
             if done != cycles:
-                cycle.wait(next_s, self._interrupted)
+                wait(board, next_s, self._interrupted)
         yield from self._recorder.finish()
         return None
 

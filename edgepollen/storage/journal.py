@@ -5,59 +5,52 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
-from edgepollen.atomic import replacing
 from edgepollen.records import Measurement
 
-from .state import ReplayProgress
-
+Record = TypeVar("Record")
 log = logging.getLogger(__name__)
 
 
+def append_lines(path: Path, records: Sequence[msgspec.Struct]) -> None:
+    """As JSON. A failure is logged, and stops nothing."""
+    if not records:
+        return
+    try:
+        with path.open("ab") as file:
+            # The break comes first, so that a line which a power cut tore spoils no other.
+            file.write(b"".join(b"\n" + msgspec.json.encode(record) for record in records))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        log.warning("%s: %s", path.name, error.strerror)
+
+
+def read_lines(path: Path, kind: type[Record], last_bytes: int | None = None) -> Iterator[Record]:
+    """Every whole line, or those at the file's end."""
+    if not path.exists():
+        return
+    with path.open("rb") as lines:
+        if last_bytes:
+            lines.seek(max(path.stat().st_size - last_bytes, 0))
+        for line in lines:
+            with contextlib.suppress(msgspec.DecodeError, UnicodeError):
+                yield msgspec.json.decode(line, type=kind)
+
+
 class Journal:
-    """Written after each commit. A failure to write it is logged, and stops nothing."""
+    """Written after each commit."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "measurements.jsonl"
-        self._replay = folder / "replay.json"
 
     def append(self, measurements: Sequence[Measurement]) -> None:
         """New measurements, or revisions."""
-        if not measurements:
-            return
-        try:
-            with self._path.open("ab") as file:
-                # The break comes first, so that a line which a power cut tore spoils no other.
-                file.write(b"".join(b"\n" + msgspec.json.encode(m) for m in measurements))
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            log.warning("%s: %s", self._path.name, error.strerror)
+        append_lines(self._path, measurements)
 
     def read(self, last_bytes: int | None = None) -> Iterator[Measurement]:
-        """Every whole line, or those at the file's end."""
-        if not self._path.exists():
-            return
-        with self._path.open("rb") as lines:
-            if last_bytes:
-                lines.seek(max(self._path.stat().st_size - last_bytes, 0))
-            for line in lines:
-                with contextlib.suppress(msgspec.DecodeError, UnicodeError):
-                    yield msgspec.json.decode(line, type=Measurement)
-
-    def keep_replay(self, progress: ReplayProgress) -> None:
-        """Without it, a replay that lost its database would count its frames again."""
-        try:
-            with replacing(self._replay, "wb") as file:
-                file.write(msgspec.json.encode(progress))
-        except OSError as error:
-            log.warning("%s: %s", self._replay.name, error.strerror)
-
-    def replay(self) -> ReplayProgress | None:
-        """As last kept."""
-        try:
-            return msgspec.json.decode(self._replay.read_bytes(), type=ReplayProgress)
-        except (OSError, msgspec.DecodeError):
-            return None
+        """All, or those at the file's end."""
+        return read_lines(self._path, Measurement, last_bytes)

@@ -109,6 +109,12 @@ class MeasurementStore:
             " AND json_extract(payload, '$.total') IS NOT NULL ORDER BY sequence"
         )
 
+    def has_real(self) -> bool:
+        """Whether any is not simulated."""
+        return bool(
+            self._read("WHERE NOT coalesce(json_extract(payload, '$.simulated'), 0) LIMIT 1")
+        )
+
     def means(self, start: datetime, end: datetime, span: Span) -> list[Mean]:
         """Worked out now, for the spans that begin in this time."""
         found = self._means(self.between(start, end), span)

@@ -57,6 +57,7 @@ CREATE TABLE taxa (
     name TEXT PRIMARY KEY, display TEXT NOT NULL DEFAULT '', plant_group TEXT, nectar INTEGER,
     pollen INTEGER NOT NULL, described INTEGER NOT NULL DEFAULT 0, now_called TEXT);
 INSERT INTO taxa (name, pollen, described) VALUES ('not pollen', 0, 1);
+CREATE TABLE replayed (id TEXT PRIMARY KEY, entry TEXT NOT NULL);
 ALTER TABLE frames ADD COLUMN sample INTEGER;
 ALTER TABLE frames ADD COLUMN position INTEGER;
 ALTER TABLE frames ADD COLUMN transect INTEGER;

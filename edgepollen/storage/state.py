@@ -59,8 +59,34 @@ class ReceivedPack(msgspec.Struct, frozen=True):
         return str(folder.resolve() / self.file)
 
 
+class Silence(msgspec.Struct):
+    """How often specks have arrived, and for how long none has. Hours are those of sampling."""
+
+    specks: float = 0.0  # in `hours`; both fade, so that the last day weighs most
+    hours: float = 0.0
+    specks_per_h: float = 0.0  # in the last cycle that had any
+    dust_per_h: float = 0.0  # the same, without the grains
+    quiet_h: float = 0.0
+    unproven: list[str] = []  # the measurements that fall, if the silence proves to be a fault
+    alarm: str = ""  # the `quality` of cycles without a speck, once a fault is known
+
+
+class Memory(msgspec.Struct):
+    """What a station's checks remember from one cycle to the next."""
+
+    optics: str = ""  # the settings under which it was learned
+    silence: Silence = msgspec.field(default_factory=Silence)
+    planes: tuple[int, ...] | None = None  # the Bayer sites in use
+    digest: int = 0  # of the last picture
+    load: float = 0.0  # the contrast of all that lay on the tape in the last good picture
+    fresh_cover: float = 0.0  # what the tape's own marks cover of a fresh place
+    fill_per_min: float = 0.0  # the share of the view that a minute of pumping last covered
+    spent: bool = False  # whether the place in view is to be left
+    tape_ended: bool = False
+
+
 class ReplayProgress(msgspec.Struct, frozen=True, array_like=True):
-    """How far a replay has come, as paths within its folder."""
+    """How far a replay of release 0.2.0 had come, as paths within its folder."""
 
     last_good: str | None
     last_done: str
@@ -77,6 +103,9 @@ class Key(Generic[Value]):
 SITE = Key("site", Site)
 HEALTH = Key("health", Health)
 FOCUS = Key("focus", Surface)
+MEMORY = Key("memory", Memory)
+REAL = Key("real", bool)  # set once a station has measured real air here
+PURGE = Key("purge", bool)  # set while a reference sample may hang in the air
 TAPE_USED = Key("tape_used", int)
 REFERENCE = Key("reference", ReferenceRequest)
 TAUGHT = Key("taught", TaughtPack)

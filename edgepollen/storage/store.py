@@ -14,6 +14,7 @@ from .journal import Journal
 from .measurements import MeasurementStore
 from .naming import NamingStore
 from .outbox import Outbox
+from .replayed import ReplayLedger
 from .samples import SampleStore
 from .state import SITE, Site, StateStore
 from .tallies import TallyStore
@@ -39,6 +40,7 @@ class Store(contextlib.AbstractContextManager["Store"]):
         self.naming = NamingStore(self.database)
         self.factors = FactorStore(self.database)
         self.invalid = InvalidPeriods(self.database)
+        self.replayed = ReplayLedger(self.database)
         self.corrections = Corrections(self.database)
         with contextlib.ExitStack() as unless_done:
             unless_done.callback(self.close)

@@ -12,12 +12,12 @@ from edgepollen import Analyzer
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import CycleError, StorageError
 from edgepollen.instrument.parts import Exposure
+from edgepollen.pictures.files import write_picture
 from edgepollen.simulation.tape import TapeInView
 from edgepollen.station.imager import Imager
 from edgepollen.station.station import Station
-from edgepollen.storage.state import HEALTH, REFERENCE, ReferenceRequest, Site
+from edgepollen.storage.state import HEALTH, Site
 from edgepollen.storage.store import Store
-from edgepollen.workflows.review import teach_from_labels
 
 HOLOGRAM = {
     "optics__um_per_px": None,
@@ -41,7 +41,9 @@ def test_a_replay_counts_what_is_new_and_a_restart_counts_nothing_twice(tmp_path
         (3, 5),
         (4, 2),
     ]
-    assert lines[0]["taxa"] == {"betula": {"count": 3, "per_m3": 16.7, "ci95": [3.4, 48.7]}}
+    share, birch = lines[0]["share_in_view"], lines[0]["taxa"]["betula"]
+    assert 0.95 < share <= 1  # less what the grains hide of each other
+    assert (birch["count"], birch["per_m3"]) == (3, round(3 / 0.18 / share, 1))
     assert all(a["end"] <= b["start"] for a, b in itertools.pairwise(lines))
 
 
@@ -72,7 +74,11 @@ def test_a_bad_frame_is_a_gap_and_the_next_cycle_holds_the_air_of_both(tmp_path,
     ],
 )
 def test_an_amount_is_given_only_from_what_is_known(tmp_path, rng, changes, per_m3, per_cm2_day):
-    replay_frames(tmp_path, [2], rng)
+    tape = TapeInView((480, 640), 0.5, rng)
+    write_picture(tmp_path / "frames/0.png", tape.picture())
+    for place in spots(2):
+        tape.add_grain("betula", place)
+    write_picture(tmp_path / "frames/1.png", tape.picture())
     total = run("run", station_file(tmp_path, **changes), "--json").lines[0]["total"]
     assert total["per_m3"] == (per_m3 and pytest.approx(per_m3, rel=0.01))
     assert total.get("per_cm2_day") == per_cm2_day
@@ -88,7 +94,7 @@ def arrivals(imager, before, after):
         imager.take(lambda: Exposure(before)).as_baseline(),
         imager.take(lambda: Exposure(after)),
         same_place=True,
-    ).pollen
+    ).grains.pollen
 
 
 @pytest.mark.parametrize(
@@ -266,27 +272,6 @@ def test_two_stations_cannot_share_a_folder(tmp_path):
     settings, _ = simulated(tmp_path)
     with Station(settings), pytest.raises(StorageError, match="another station"):
         Station(settings)
-
-
-def test_a_reference_sample_teaches_the_running_station_and_never_counts_as_air(tmp_path):
-    def air(_):
-        asked = station.store.state.get(REFERENCE)
-        return (
-            {asked.taxon: 2200}
-            if asked and asked.step == "shake"
-            else {"betula": 15, "ambrosia": 15}
-        )
-
-    settings, simulator = simulated(tmp_path, air, shape=(900, 1200))
-    with Station(settings) as station:
-        cycles = station.run(simulator.instrument(), 5)
-        assert next(cycles).taxa == {}
-        for taxon in ("betula", "ambrosia"):
-            station.store.state.set(REFERENCE, ReferenceRequest(taxon))
-            sample = next(cycles)
-            assert (sample.quality, sample.total) == ("reference", None)
-        assert set(teach_from_labels(station.store)[0].examples) == {"betula", "ambrosia"}
-        assert {taxon for m in cycles for taxon in m.taxa} - {"unknown"} == {"betula", "ambrosia"}
 
 
 @pytest.mark.parametrize("mode", ["optical", "hologram"])

@@ -111,10 +111,11 @@ def test_memory_is_flat_over_many_cycles(tmp_path, drawn_pack, long):
     cycles, resident = 5000 if long else 600, []
     settings, simulator = simulated(
         tmp_path,
-        lambda _: {"betula": 4},
+        lambda _: {"betula": 4000},
         (192, 256),
         0,
         sampler__minutes=20,
+        sampler__share_in_view=0.001,
         models__taxa=drawn_pack,
         station__pictures_mb=1,
     )

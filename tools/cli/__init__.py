@@ -9,7 +9,7 @@ def commands() -> Commands:
     """All of them."""
     return Commands(
         __name__,
-        "train tune convert evaluate align paired bench classical",
+        "train tune convert evaluate align paired bench sweep classical",
         help="Train, convert, score and time edgepollen's models.",
     )
 

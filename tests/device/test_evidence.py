@@ -1,0 +1,223 @@
+"""A cycle must show that it could have seen a grain. Else it is a gap."""
+
+import math
+from dataclasses import replace
+from datetime import timedelta
+
+import cv2
+import numpy as np
+import pytest
+from scenes import START, simulated, spots, tape_with
+
+from edgepollen import Analyzer
+from edgepollen.config import OpticsSettings
+from edgepollen.counting.means import means
+from edgepollen.errors import CycleError
+from edgepollen.instrument.parts import Exposure
+from edgepollen.optics.autofocus import autofocus
+from edgepollen.optics.propagation import Optics
+from edgepollen.optics.sensor import sensor_amplitude
+from edgepollen.simulation.hologram import imx219
+from edgepollen.simulation.tape import TapeInView
+from edgepollen.station.imager import Imager
+from edgepollen.station.station import Station
+from edgepollen.storage.state import TAPE_USED
+
+QUIET = {"sampler__share_in_view": 0.005}  # so little is in view that no cycle needs a look
+
+
+@pytest.fixture(scope="module")
+def imager():
+    return Imager(OpticsSettings(um_per_px=0.5), Analyzer())
+
+
+def compare(imager, before, after):
+    first, second = (imager.take(lambda p=p: Exposure(p)) for p in (before, after))
+    return imager.arrivals(first.as_baseline(), second, same_place=True)
+
+
+def hours(settings, simulator, count, after=lambda _: None, *, restart=False):
+    """With no flow meter: each cycle as it was first published, and as it stands in the end."""
+    parts, published = replace(simulator.instrument(), flow=None), []
+    for cycles in [1] * count if restart else [count]:
+        with Station(settings) as station:
+            for m in station.run(parts, cycles):
+                published.append(m)
+                after(len(published))
+            final = [station.store.measurements.get(m.id) for m in published]
+    return published, final
+
+
+@pytest.mark.parametrize("dry", [False, True], ids=["stained", "dry"])
+@pytest.mark.parametrize(
+    ("spoiled", "quality"),
+    [
+        ({"blur_um": 3}, "lost_focus"),
+        ({"blur_um": 8}, "lost_focus"),
+        ({"light": 4}, "saturated"),
+        ({"light": 10}, "saturated"),
+        ({"light": 0.06}, "dead_light"),
+        ({"fog": 0.9}, "fog"),
+        ({"fog": 0.97}, "fog"),
+    ],
+    ids=str,
+)
+def test_a_fault_that_was_always_there_gives_the_count_or_its_name(
+    imager, rng, dry, spoiled, quality
+):
+    tape = TapeInView((480, 640), 0.5, rng, dry=dry)
+    before = tape.picture(**spoiled)
+    tape.add_dust(20)
+    for place in spots(10):
+        tape.add_grain("betula", place)
+    try:
+        got = len(compare(imager, before, tape.picture(**spoiled)).grains.pollen)
+    except CycleError as error:
+        got = error.quality
+    assert got in (9, 10, 11, quality)
+
+
+@pytest.mark.parametrize(
+    "poor", [{"blur_um": 4}, {"fog": 0.4}, {"fog": 0.95}, {"light": 3}], ids=str
+)
+def test_old_grains_stay_old_after_a_poor_picture(imager, rng, poor):
+    tape, _ = tape_with(["betula"] * 10, rng)
+    try:
+        got = len(compare(imager, tape.picture(**poor), tape.picture()).grains)
+    except CycleError:
+        got = 0
+    assert got == 0
+
+
+@pytest.mark.parametrize(("degrees", "stretch"), [(5, 1), (-20, 1), (0, 1.06), (3, 0.96)])
+def test_old_grains_stay_old_when_the_tape_turns_or_stretches(imager, rng, degrees, stretch):
+    tape = TapeInView((900, 1100), 0.5, rng)
+    tape.add_dust(30)
+    for _ in range(16):
+        tape.add_grain("betula")
+    before, matrix = tape.picture(), cv2.getRotationMatrix2D((500, 400), degrees, 1)
+    tape.warp(matrix * (stretch, 1, 1))
+    assert len(compare(imager, before, tape.picture()).grains) == 0
+
+
+@pytest.mark.parametrize("hider", ["insect", "field stop"])
+def test_hidden_tape_comes_off_the_share_in_view(imager, rng, hider):
+    tape = TapeInView((1000, 1300), 0.5, rng)
+    before, mask = tape.picture(), np.zeros((1000, 1300), np.uint8)
+    for x, y in np.ndindex(7, 5):
+        tape.add_grain("betula", np.array([90 + 186 * x, 100 + 200 * y]))
+    if hider == "insect":
+        cv2.ellipse(mask, (650, 500), (500, 300), 20, 0, 360, 1, -1)
+    else:
+        mask = 1 - cv2.circle(mask, (650, 500), 600, 1, -1)
+        before = before * (1 - mask[..., None])
+    found = compare(imager, before, np.where(mask[..., None], 12, tape.picture()))
+    assert 0.85 * (1 - mask.mean()) < found.share_seen < 1 - mask.mean()
+    assert len(found.grains.pollen) / found.share_seen == pytest.approx(35, rel=0.2)
+
+
+def test_a_field_stop_uses_no_tape_and_is_noted_in_the_frame(tmp_path):
+    settings, simulator = simulated(tmp_path, lambda _: {"betula": 1500}, **QUIET)
+    lit, capture = (
+        cv2.circle(np.zeros((600, 800, 3), np.uint8), (400, 300), 380, (1,) * 3, -1),
+        simulator.capture,
+    )
+    simulator.capture = lambda: Exposure(capture().samples * lit)
+    with Station(settings) as station:
+        assert [m.quality for m in station.run(simulator.instrument(), 2)] == ["ok"] * 2
+        assert station.store.frames.latest().share_lit == pytest.approx(lit.mean(), abs=0.02)
+        assert station.store.state.get(TAPE_USED) == 0
+
+
+def test_crowded_grains_are_made_up_for(imager, rng):
+    tape = TapeInView((1232, 1640), 0.5, rng)
+    for _ in range(40):
+        tape.add_grain("betula")
+    before = tape.picture()
+    for _ in range(120):
+        tape.add_grain("betula")
+    found = compare(imager, before, tape.picture())
+    assert len(found.grains.pollen) / found.share_seen == pytest.approx(120, rel=0.08)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_zeros_are_revised_once_nothing_has_arrived_for_too_long(tmp_path, restart):
+    settings, simulator = simulated(tmp_path, lambda _: {}, (300, 400), 12, **QUIET)
+
+    def stop_the_blower(done):
+        simulator.faults = {"nothing_arrived"} if 2 <= done < 8 else set()
+
+    published, final = hours(settings, simulator, 10, stop_the_blower, restart=restart)
+    assert [m.quality for m in published] == ["ok"] * 7 + ["nothing_arrived"] * 2 + ["ok"]
+    assert [(m.quality, m.revision) for m in final[2:7]] == [("nothing_arrived", 1)] * 5
+    assert final[0].total.count == 0
+
+
+def test_in_dusty_air_one_hour_without_a_speck_is_a_gap(tmp_path):
+    settings, simulator = simulated(tmp_path, lambda _: {}, (800, 1000), 70, **QUIET)
+
+    def stop_the_blower(done):
+        simulator.faults = {"nothing_arrived"} if done == 1 else set()
+
+    _, final = hours(settings, simulator, 4, stop_the_blower)
+    assert [m.quality for m in final] == ["ok", "nothing_arrived", "nothing_arrived", "ok"]
+
+
+def test_clean_winter_air_is_a_zero(tmp_path):
+    settings, simulator = simulated(tmp_path, lambda _: {}, (300, 400), 2, **QUIET)
+    assert {m.quality for m in hours(settings, simulator, 24)[1]} == {"ok"}
+
+
+@pytest.mark.parametrize("fault", ["frozen_camera", "mist"])
+def test_a_fault_is_not_forgotten_at_a_restart(tmp_path, fault):
+    settings, simulator = simulated(tmp_path, lambda _: {"betula": 3000}, (400, 500), 10, **QUIET)
+
+    def spoil(_):
+        simulator.faults, simulator.fog = {fault}, 1.0 * (fault == "mist")
+
+    published, _ = hours(settings, simulator, 4, spoil, restart=True)
+    named = "fog" if fault == "mist" else fault
+    assert [m.quality for m in published] == ["ok", named, named, named]
+
+
+def test_the_worst_birch_day_has_its_true_mean_on_little_tape(tmp_path):
+    def air(moment):
+        hour = (moment - START) / timedelta(hours=1)
+        return {"betula": 300 + 9700 * math.exp(-(((hour - 4) / 1.5) ** 2))}
+
+    settings, simulator = simulated(tmp_path, air, (1232, 1640), 60)
+    with Station(settings) as station:
+        cycles = list(station.run(simulator.instrument(), 8))
+        assert station.store.state.get(TAPE_USED) <= 12
+    true = np.mean([air(START + timedelta(minutes=m))["betula"] for m in range(480)])
+    assert {m.quality for m in cycles} == {"ok"}
+    assert cycles[-1].end == START + timedelta(hours=8)
+    assert means(cycles, "day", START.tzinfo, 0.33)[0].total == pytest.approx(true, rel=0.1)
+
+
+def test_cycles_on_a_low_battery_still_give_a_daily_mean(tmp_path):
+    settings, simulator = simulated(tmp_path, lambda _: {}, (300, 400), 9, **QUIET)
+    simulator.battery_v = 12.5
+    (day,) = means(hours(settings, simulator, 8)[1], "day", START.tzinfo, 0.75)
+    assert (day.coverage, day.total) == (1, 0)
+
+
+def test_a_holograms_focus_stays_on_clear_grains_alone_and_follows_a_true_jump(rng):
+    optics = Optics(450, 1.12, 87)
+    tape, focus, found = TapeInView((600, 700), 1.11, rng, optics), None, []
+    for z_mm in (0.8, 0.8, 0.8, 1.1):
+        tape.z_mm = z_mm
+        for _ in range(3):
+            tape.add_grain("alnus")
+        focus = autofocus(sensor_amplitude(tape.picture())[0], optics, (0.4, 2), focus)
+        found.append(focus.z_mm)
+    assert found == pytest.approx([0.8, 0.8, 0.8, 1.1], rel=0.06)
+
+
+def test_the_bayer_planes_are_chosen_once(rng):
+    optics = OpticsSettings("hologram", wavelength_nm=455, pixel_um=1.12, z_mm=0.8)
+    imager, steps = Imager(optics, Analyzer(mode="hologram")), []
+    for wavelength_nm in (450, 460):
+        tape = TapeInView((200, 200), 1.12, rng, Optics(455, 1.12), sensor=imx219(wavelength_nm))
+        steps.append(imager.take(lambda t=tape: Exposure(t.picture(), "BGGR", 64)).view.step)
+    assert steps == [2, 2]
