@@ -89,7 +89,8 @@ def fit_head(
     pack of one or two taxa can tell strangers too.
     """
     member = (taxa == np.arange(count)[:, None]).astype(np.float32)
-    means = member @ embeddings / np.maximum(member.sum(1, keepdims=True), 1)
+    sums = sum(member[:, some] @ embeddings[some] for some in pieces(len(taxa)))
+    means = sums / np.maximum(member.sum(1, keepdims=True), 1)
     basis, variances, total = main_directions(embeddings, means, taxa, _MOST_DIRECTIONS)
     floor = _SHRINKAGE * total / min(embeddings.shape) + 1e-9
     removed = 1 - np.sqrt(floor / (variances + floor))

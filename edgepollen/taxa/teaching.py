@@ -105,7 +105,7 @@ def teach(
     taxa = np.array([names.index(example.taxon) for example in examples])
     sizes = np.array([example.diameter_um or np.nan for example in examples], np.float32)
     views = int(np.clip(round(_ROWS_WANTED / len(examples)), 1 + (len(examples) < _PLENTY), 8))
-    embeddings = np.empty((len(examples), views, len(backbone.origin)), np.float32)
+    embeddings = np.empty((len(examples), views, len(backbone.origin)), np.float16)
     for start in range(0, len(examples), _DECODED_AT_ONCE):
         some = np.s_[start : start + _DECODED_AT_ONCE]
         embeddings[some] = _embedded(examples[some], backbone, views)
