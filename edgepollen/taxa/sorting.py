@@ -7,6 +7,7 @@ plants that the counts do not list.
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,14 +38,17 @@ _SURPLUS_QUANTILES = (0.4, 0.6, 0.8, 0.9)
 _PARTS = (2, 5)  # into which a class is cut in the search for strangers
 _MOST_STRANGERS = 8  # groups
 _SMALLEST_PART = 8  # grains
-_CHANCE_DRAWS = 20
+_CHANCE_DRAWS, _USUAL_DRAWS = 20, 5  # for a spread, and for a mean
 _CLEARLY = 4.0  # standard errors: many parts and pairs are tried, and none may pass by chance
 _LEAST_GAIN = 0.01  # in a taxon's agreement with its counts, for which a part is moved
 _FEWEST_GRAINS = 10  # of a taxon that is to be taught
+_LEAST_AGREEMENT = 0.5  # under which a class holds something else than its column counts
 _FEWEST_NAMED = 5  # by people, to stand for a taxon
 _NEAR = 0.2  # of a group's variance: the squared distance of two means of one kind, beyond chance
 _LEAST_PARTING = 0.2  # of the change in two taxa's counted shares that their looks must follow
-_SAME_SEASON = 0.75  # agreement of two columns from which one may have swallowed the other
+_LIKELY = 2.0  # standard errors, for two taxa whose seasons differ
+_SAME_SEASON = 0.92  # the agreement of two columns that differ by a trap's daily noise alone
+_HIDDEN = 0.3  # of a class, that is tried as another taxon's
 _MINOR = 0.2  # of a taxon's counts: what is rarer hardly spoils its examples
 _FEWEST_FOR_AMOUNTS = 10  # samples, to tell amounts from shares
 _VARIED, _RELATED = 0.2, 0.3  # relative spread and correlation; sums of percentages have neither
@@ -59,7 +63,6 @@ class Sorted:
     columns: list[tuple[int, ...]]  # of the counts; several where they could not be parted
     agreement: list[float]  # of each with its counts, from 0 to 1
     left_out: list[int]  # the columns for which too few grains were found
-    first_stranger: int
 
 
 class _Sorter:
@@ -225,8 +228,7 @@ class _Sorter:
         for k, pattern in enumerate(self._expected().T):
             found = self._tally(classes == k)
             gain = _agreement(found + own, pattern) - _agreement(found, pattern)
-            alike = self.rng.multinomial(len(part), (found + 1e-9) / (found + 1e-9).sum(), 5)
-            usual = np.mean([_agreement(drawn, pattern) for drawn in alike])
+            usual = self._usual(len(part), found, pattern)
             follows = gain > -_LEAST_GAIN and _agreement(own, pattern) > _FOLLOWING * usual
             merits.append(gain if gain > _LEAST_GAIN or follows else -np.inf)
         return int(np.argmax(merits)) if max(merits) > -np.inf else None
@@ -252,12 +254,38 @@ class _Sorter:
         self.refine()
         self.take_back()
         self.refine(2)
-        return sum(self.agreement())
+        return sum(map(_agreement, self._by_looks(), self._expected().T))
+
+    def _by_looks(self) -> list[Floats]:
+        classes = self.looks.argmax(1)
+        return [self._tally(classes == k) for k in range(self.listed)]
+
+    def _usual(self, grains: int, spread: Floats, pattern: Floats) -> float:
+        """The agreement that so many grains reach, if they come by chance as `spread` says."""
+        drawn = self.rng.multinomial(grains, (spread + 1e-9) / (spread + 1e-9).sum(), _USUAL_DRAWS)
+        return float(np.mean([_agreement(one, pattern) for one in drawn]))
 
     def agreement(self) -> list[float]:
-        classes = self.looks.argmax(1)
-        patterns = self._expected()
-        return [_agreement(self._tally(classes == k), patterns[:, k]) for k in range(self.listed)]
+        """Of each listed taxon, as a share of the best that its number of grains allows."""
+        return [
+            min(
+                _agreement(found, pattern) / (self._usual(int(found.sum()), pattern, pattern) or 1),
+                1,
+            )
+            for found, pattern in zip(self._by_looks(), self._expected().T, strict=True)
+        ]
+
+    def hiding_place(self, lost: int, among: Sequence[int]) -> int | None:
+        """The taxon whose grains fit their counts no worse with a share of the lost one's."""
+        if not among:
+            return None
+        patterns = (self.amounts * (self.effort[:, None] if self.absolute else 1)).T
+        patterns /= patterns.sum(1, keepdims=True) + 1e-12
+        found, gains = self._by_looks(), []
+        for k in among:
+            mixed = (1 - _HIDDEN) * patterns[k] + _HIDDEN * patterns[lost]
+            gains.append(_agreement(found[k], mixed) - _agreement(found[k], patterns[k]))
+        return among[int(np.argmax(gains))] if max(gains) > -_LEAST_GAIN / 2 else None
 
     def parting(self, a: int, b: int) -> float:
         """At least 1 if the looks of two taxa's grains follow their counted shares."""
@@ -279,7 +307,8 @@ class _Sorter:
         slope = float(weights @ (x * y)) / spread
         residual = float(weights @ (y - slope * x) ** 2) / max(len(x) - 2, 1)
         error = np.sqrt(max(residual, mean * (1 - mean), 1e-9) / spread)
-        return float(min(slope / error / (_CLEARLY - 1), slope / _LEAST_PARTING))
+        needed = _CLEARLY if _agreement(*counted.T) > _SAME_SEASON else _LIKELY
+        return float(min(slope / error / needed, slope / _LEAST_PARTING))
 
 
 def _rise_together(sizes: Floats, counted: Floats) -> bool:
@@ -298,16 +327,29 @@ def _agreement(found: Floats, expected: Floats) -> float:
 
 
 def _without(
-    lost: list[tuple[int, ...]], columns: list[tuple[int, ...]], amounts: Floats
+    lost: dict[int, int | None], columns: list[tuple[int, ...]], amounts: Floats
 ) -> list[tuple[int, ...]]:
-    """A common taxon that got no grains hides in one of its season, and is joined to that."""
-    kept = [members for members in columns if members not in lost]
-    for members in lost if kept else ():
-        own, others = amounts[:, members].sum(1), [amounts[:, other].sum(1) for other in kept]
-        k = int(np.argmax([_agreement(own, other) for other in others]))
-        if _agreement(own, others[k]) > _SAME_SEASON and own.sum() > _MINOR * others[k].sum():
-            kept[k] = tuple(sorted(kept[k] + members))
-    return kept
+    """A common taxon that hides in another is joined to it; the others are left out."""
+    kept = {k: members for k, members in enumerate(columns) if k not in lost}
+    for k, host in lost.items():
+        if host is None:
+            continue
+        if amounts[:, columns[k]].sum() > _MINOR * amounts[:, columns[host]].sum():
+            kept[host] = tuple(sorted(kept[host] + columns[k]))
+    return list(kept.values())
+
+
+def _merged(
+    pairs: list[tuple[int, int]], columns: list[tuple[int, ...]], amounts: Floats
+) -> list[tuple[int, ...]]:
+    """Each pair that could not be parted becomes one; but a much rarer taxon is left out."""
+    untouched, merged = dict(enumerate(columns)), []
+    for pair in pairs:
+        if untouched.keys() >= set(pair):
+            minor, major = sorted(map(untouched.pop, pair), key=lambda c: amounts[:, c].sum())
+            rare = amounts[:, minor].sum() < _MINOR * amounts[:, major].sum()
+            merged.append(major if rare else tuple(sorted(major + minor)))
+    return sorted([*untouched.values(), *merged])
 
 
 def sort_grains(
@@ -352,15 +394,17 @@ def sort_grains(
         sorter = max(sorters, key=_Sorter.run)
         classes = sorter.chances.argmax(1)
         found = np.bincount(classes, minlength=len(columns))
+        agreement = sorter.agreement()
         few = [k for k in range(len(columns)) if found[k] < _FEWEST_GRAINS]
-        if lost := [columns[k] for k in few if k not in sorter.named]:
-            columns = _without(lost, columns, amounts)
+        astray = [k for k in np.argsort(agreement)[:1] if agreement[k] < _LEAST_AGREEMENT]
+        if lost := [k for k in few or astray if k not in sorter.named]:
+            kept = [k for k in range(len(columns)) if k not in lost]
+            columns = _without({k: sorter.hiding_place(k, kept) for k in lost}, columns, amounts)
             continue
         pairs = itertools.combinations(range(len(columns)), 2)
-        parting, a, b = min(((sorter.parting(a, b), a, b) for a, b in pairs), default=(1, 0, 0))
-        if parting >= 1:
+        parting = sorted((sorter.parting(*pair), pair) for pair in pairs)
+        if not (alike := [pair for clearness, pair in parting if clearness < 1]):
             left_out = sorted(set(range(listed)).difference(*columns))
-            chances = sorter.chances.max(1)
-            return Sorted(classes, chances, columns, sorter.agreement(), left_out, sorter.taxa)
-        columns[a] = tuple(sorted(columns[a] + columns.pop(b)))
-    return Sorted(np.zeros(len(sample), int), np.zeros(len(sample)), [], [], [*range(listed)], 0)
+            return Sorted(classes, sorter.chances.max(1), columns, agreement, left_out)
+        columns = _merged(alike, columns, amounts)
+    return Sorted(np.zeros(len(sample), int), np.zeros(len(sample)), [], [], [*range(listed)])
