@@ -1,6 +1,7 @@
 """CSV for spreadsheets and R."""
 
 import csv
+import logging
 import tempfile
 from collections.abc import Iterable
 from typing import IO, Any
@@ -9,6 +10,8 @@ import msgspec
 
 from edgepollen.counting.means import Mean, Span
 from edgepollen.errors import SettingError
+
+log = logging.getLogger(__name__)
 
 
 def _cell(value: Any) -> Any:
@@ -39,9 +42,14 @@ def write_means(
     """
     names: set[str] = set()
     units = set()
+    factors: dict[str, float] = {}
     with tempfile.TemporaryFile() as spool:  # the header is known only after the last row
         for mean in means:
             names.update(mean.taxa)
+            if mean.total is not None and mean.factors != factors:  # a column would be a taxon
+                factors = mean.factors
+                stated = ", ".join(f"{name!r} × {by:g}" for name, by in factors.items()) or "none"
+                log.warning("Factors in the amounts from %s: %s", date_text(mean, span), stated)
             if mean.total is not None:
                 units.add(mean.unit)
             row = date_text(mean, span), mean.taxa, mean.total, mean.coverage

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,8 @@ from .migrations import MIGRATIONS
 FILE_NAME = "edgepollen.db"
 AMONG = "IN (SELECT value FROM json_each(?))"  # takes a list of any length, as JSON
 NO_LIMIT = 2**62  # above every row's number
+_LONGEST_TURN_S = 1.0
+_RETRY_S = 0.12  # a connection that waits for the lock tries again every 0.1 s
 
 
 class DamagedError(StorageError):
@@ -29,6 +32,7 @@ class Database(contextlib.AbstractContextManager["Database"]):
                 f"{folder}: no {FILE_NAME} here; give a station's state folder or one that `analyze"
                 " --out` wrote"
             )
+        self._gave_way = time.monotonic()
         self.open()
 
     def open(self) -> None:
@@ -100,6 +104,12 @@ class Database(contextlib.AbstractContextManager["Database"]):
         with self._explained(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield
+
+    def give_way(self) -> None:
+        """Between the transactions of a long task: now and then, let a waiting station write."""
+        if time.monotonic() - self._gave_way > _LONGEST_TURN_S:
+            time.sleep(_RETRY_S)
+            self._gave_way = time.monotonic()
 
     def rows(self, statement: str, *values: Any) -> list[sqlite3.Row]:
         """Run one statement."""

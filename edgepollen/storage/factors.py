@@ -79,4 +79,5 @@ class FactorStore:
             if not rows:
                 return count
             Journal(self._database.folder).append(revised)
+            self._database.give_way()
             count, after = count + len(revised), rows[-1][0]

@@ -22,7 +22,7 @@ from .measurements import MeasurementStore
 from .naming import NAME_COLUMNS, values_of
 
 _COLUMNS = ("named_by", *NAME_COLUMNS)
-_FRAMES_AT_ONCE = 12  # in a transaction, so that a running station never waits for long
+_MOST_FRAMES, _MOST_GRAINS = 12, 1000  # in a transaction, so that a station never waits for long
 
 
 class Waiting(NamedTuple):
@@ -163,9 +163,15 @@ class Reclassification:
         Journal(self._database.folder).append([m for m in revised if m])
 
     def _swapping(self, frames: list[int]) -> Iterator[list[int]]:
-        for start in range(0, len(frames), _FRAMES_AT_ONCE):
-            self._swap(some := frames[start : start + _FRAMES_AT_ONCE])
-            yield some
+        some, grains = [], 0
+        for frame in frames:
+            some.append(frame)
+            grains += self._database.value("SELECT count(*) FROM grains WHERE frame = ?", frame)
+            if len(some) == _MOST_FRAMES or grains >= _MOST_GRAINS or frame == frames[-1]:
+                self._swap(some)
+                self._database.give_way()
+                yield some
+                some, grains = [], 0
 
     def apply(self) -> Iterator[list[int]]:
         """Yields the frames as they are done. An earlier pack's names can then not be undone."""

@@ -13,7 +13,7 @@ from edgepollen.reports.rendering import figure
 from edgepollen.storage.archive import Archive
 from edgepollen.storage.store import Store
 
-from . import corrections, hub, invalid, keeping, pages, review, samples, uploads, viewer
+from . import corrections, counts, hub, invalid, keeping, pages, review, samples, uploads, viewer
 from .files import FileWriter
 from .guard import guard
 
@@ -64,6 +64,7 @@ def create_app(folder: Path, password: str | None = None) -> Flask:
     app.register_blueprint(pages.pages)
     app.register_blueprint(invalid.invalid)
     app.register_blueprint(review.review)
+    app.register_blueprint(counts.counts)
     app.register_blueprint(corrections.corrections)
     app.register_blueprint(samples.samples)
     app.register_blueprint(viewer.viewer)

@@ -38,6 +38,15 @@ class Row(msgspec.Struct):
     high: float | None
     unit: str
     coverage: float
+    factor: float = 1.0  # that `value` includes, to agree with a trap; of the total, a mean
+
+
+def _factor(mean: Mean, taxon: str | None) -> float:
+    general = mean.factors.get("total", 1.0)
+    if taxon:
+        return mean.factors.get(taxon, general)
+    raw = sum(value / mean.factors.get(name, general) for name, value in mean.taxa.items())
+    return round(sum(mean.taxa.values()) / raw, 3) if raw else general
 
 
 def _midnight(day: date | None, default: datetime, zone: tzinfo | None) -> datetime:
@@ -98,7 +107,8 @@ class Series:
             for taxon, value in (*sorted(mean.taxa.items()), (None, mean.total)):
                 ci95 = (value is not None and interval(value, taxon, cycles)) or (None, None)
                 name = taxon or "total"
-                yield Row(self.station, when, name, value, *ci95, mean.unit, mean.coverage)
+                factor = _factor(mean, taxon)
+                yield Row(self.station, when, name, value, *ci95, mean.unit, mean.coverage, factor)
 
 
 def _of_station(archive: Archive, wanted: Sequence[str]) -> Series:

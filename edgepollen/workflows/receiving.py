@@ -13,7 +13,7 @@ from edgepollen.records import Mode, Taxon
 from edgepollen.storage.state import RECEIVED, TAUGHT, ReceivedPack
 from edgepollen.storage.store import Store
 from edgepollen.taxa.namer import load_namer
-from edgepollen.taxa.pack import load_pack
+from edgepollen.taxa.pack import STRANGERS, load_pack
 
 from .packs import digest_of, pack_in_use
 
@@ -24,6 +24,7 @@ _LEAST_RIGHT = 0.5  # a sound pack names nearly all of its own examples
 def tested_taxa(file: Path, mode: Mode | None) -> tuple[Taxon, ...]:
     """Those of a pack that loads, suits this mode, and names the grains that it was taught with."""
     examples = load_pack(file, examples=True).examples
+    examples = tuple(example for example in examples if not example.taxon.startswith(STRANGERS))
     if not examples:
         raise ModelError(f"{file}: it keeps no examples, so it cannot be tested")
     tried = examples[:: -(-len(examples) // _TRIED)]

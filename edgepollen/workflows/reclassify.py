@@ -1,7 +1,6 @@
 """Name stored grains again, with another pack."""
 
 import itertools
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ from .folder import refresh_folder
 
 _CROPS_AT_ONCE = 64
 _MOST_IN_A_MIX = 3000  # grains of a day or a sample that wait in memory
-_PAUSE_S = 0.02  # between two transactions, in which a waiting station gets its turn
 
 
 @dataclass(frozen=True)
@@ -160,10 +158,7 @@ def _restore_credits(store: Store) -> None:
 
 
 def _finished(store: Store, steps: Iterable[list[int]]) -> int:
-    frames = 0
-    for some in steps:
-        frames += len(some)
-        time.sleep(_PAUSE_S)
+    frames = sum(map(len, steps))
     refresh_folder(store)
     return frames
 

@@ -1,3 +1,4 @@
+import csv
 from datetime import date, timedelta
 
 import numpy as np
@@ -50,6 +51,9 @@ def test_compare_reports_each_taxon_and_applies_only_factors_that_hold(home):
     assert ODD_NAME not in page
     exported = run("export", "state", "--json", cwd=home).lines[0]
     assert exported["factors"] == factors
+    assert f"'betula' × {factors['betula']:g}" in run("export", "state", cwd=home).err
+    rows = csv.DictReader(run("export", "state", "--intervals", cwd=home).out.splitlines())
+    assert {float(row["factor"]) for row in rows if row["taxon"] == "betula"} == {factors["betula"]}
 
 
 def test_a_second_comparison_sees_raw_amounts_and_its_factors_are_dated(home):

@@ -267,9 +267,9 @@ def test_export_takes_dates_and_several_stations_and_gives_intervals(network, tm
     day = ("--from", "2027-04-13", "--to", "2027-04-13")
     ran = run("export", network.archive.path, "--all-stations", "--intervals", *day)
     assert [row for row in ran.out.splitlines() if "betula" in row or "taxon" in row] == [
-        "station,date,taxon,value,low,high,unit,coverage",
-        "b,2027-04-13,betula,5.0,3.2,7.4,per_m3,1.0",
-        "roof-1,2027-04-13,betula,10.0,7.4,13.3,per_m3,1.0",
+        "station,date,taxon,value,low,high,unit,coverage,factor",
+        "b,2027-04-13,betula,5.0,3.2,7.4,per_m3,1.0,1.0",
+        "roof-1,2027-04-13,betula,10.0,7.4,13.3,per_m3,1.0,1.0",
     ]
     run("export", network.archive.path, "--station", "b", "--seasons", "--out", tmp_path / "s.html")
     assert "at both ends" in (tmp_path / "s.html").read_text()

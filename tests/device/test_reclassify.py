@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from msgspec import structs
-from scenes import run, tape_with
+from scenes import run, tape_with, until
 from seasons import DAYS
 
 from edgepollen.pictures.files import write_picture
@@ -12,12 +12,15 @@ from edgepollen.storage.reclassification import Reclassification
 from edgepollen.storage.store import Store
 from edgepollen.taxa.namer import PackNamer
 from edgepollen.web.app import create_app
+from edgepollen.workflows.jobs import last_job
 from edgepollen.workflows.reclassify import (
     apply_reclassifying,
     plan_reclassifying,
     undo_reclassifying,
 )
 from edgepollen.workflows.review import name_grains
+
+OURS = {"X-Edgepollen": "1"}
 
 
 @pytest.fixture
@@ -114,3 +117,27 @@ def test_a_samples_files_follow(season, tmp_path, rng):
     run("reclassify", "out", "--undo", cwd=tmp_path)
     assert "Betula" not in (tmp_path / "out/honey.csv").read_text()
     assert "season.pack" not in (tmp_path / "out/honey.html").read_text()
+
+
+def test_the_dashboard_learns_from_an_upload_and_waits_for_a_look(season, store):
+    client = create_app(store.folder).test_client()
+
+    def finished(address, **body):
+        assert client.post(address, json=body, headers=OURS).status_code == 200
+        until(lambda: (job := last_job(store)).result or job.error, 300)
+        return client.get("/counts").text
+
+    def uploaded(content):
+        client.post("/upload/1/0", data=content, headers=OURS)
+        return finished("/counts", upload="1", name="../trap.csv")
+
+    assert "trap.csv: the date 03/04/2027 is ambiguous" in uploaded(b"date,Betula\n03/04/2027,1")
+    page = uploaded((season[0] / "trap.csv").read_bytes())
+    assert "left out: Ulmus" in page
+    assert "In use: no pack" in page
+    assert client.get("/counts/0.jpg").data[:2] == b"\xff\xd8"
+    assert "In use: the pack from a trap" in finished("/counts/use")
+    assert "grains get another name" in finished("/reclassify/plan")
+    assert not sums(store)
+    assert "Undo the last one" in finished("/reclassify/apply")
+    assert sums(store)["Betula"] > 50
