@@ -12,8 +12,10 @@ from edgepollen.counting.levels import Levels
 from edgepollen.mqtt.home_assistant import components, discovery_topic
 from edgepollen.records import Health, Measurement, Taxon
 from edgepollen.station.station import Station
+from edgepollen.storage.archive import EARLIEST
 from edgepollen.storage.network import About
 from edgepollen.storage.store import Store
+from edgepollen.web import pages
 from edgepollen.web.app import create_app
 
 OURS = {"X-Edgepollen": "1"}
@@ -65,6 +67,17 @@ def test_every_link_leads_somewhere_and_names_stay_text(folder):
         client.get(a).status_code
         for a in ("/history?day=0001-01-01", "/grains?day=x&before=-1", "/frame/99")
     ] == [200, 200, 404]
+
+
+def test_a_days_grains_give_the_days_count_on_every_page(folder, monkeypatch):
+    monkeypatch.setattr(pages, "PAGE", 2)
+    with Store(folder) as store:
+        last = store.measurements.latest()
+        day = last.start.date()
+        cycles = [m for m in store.measurements.between(EARLIEST, last.end) if m.end.date() >= day]
+    page = create_app(folder).test_client().get(f"/grains?day={day}").text
+    assert f'count">{sum(m.total.count for m in cycles)}<' in page
+    assert len(re.findall(r'href="/grain/\d+"', page)) == 2
 
 
 def test_other_sites_and_strangers_are_kept_out(folder):
