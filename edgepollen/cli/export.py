@@ -113,7 +113,7 @@ def export(
     if as_page and not by_season:
         raise SettingError("only --seasons gives a page; for means, name a .csv file")
     several = all_stations or len(set(stations)) > 1
-    days = {"first": first and first.date(), "last": last and last.date()}
+    days: dict[str, Any] = {"first": first and first.date(), "last": last and last.date()}
     with contextlib.ExitStack() as held:
         found = held.enter_context(
             open_series(source, None if all_stations else stations, **days, **rules)

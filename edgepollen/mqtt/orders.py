@@ -50,7 +50,7 @@ class Orders:
             if not message.payload:  # the hub has taken one back
                 continue
             try:
-                command = verified(message.payload, self._hub_key)
+                command = verified(bytes(message.payload), self._hub_key)
                 if (command.station, command.station_id) != (self._name, station_id(self._folder)):
                     raise CommandError("it is for another station")
             except CommandError as error:

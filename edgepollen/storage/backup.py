@@ -120,8 +120,8 @@ def restore_backup(store: Store, file: Path) -> Path:
         (before / "pictures").mkdir(parents=True)
         store.database.rows("VACUUM INTO ?", str(before / FILE_NAME))
         received = backup.state.get(RECEIVED)
-        pack = received.path(folder) if received else site.pack
-        backup.set_site(msgspec.structs.replace(site, pack=pack, taxa=backup.site.taxa))
+        base = received.path(folder) if received else site.pack
+        backup.set_site(msgspec.structs.replace(site, pack=base, taxa=backup.site.taxa))
         another = station_id != identity.station_id(folder)
         if another:  # commands to the old card must not be good a second time
             Ledger(folder).forget_until(datetime.now(UTC))

@@ -75,7 +75,7 @@ _decoders = {kind: msgspec.json.Decoder(kind).decode for kind in (About, Health,
 _decode_runs = msgspec.json.Decoder(list[Run]).decode
 
 
-def _decoded(kind: type, text: str | None) -> Any:
+def _decoded(kind: Any, text: str | None) -> Any:
     return _decoders[kind](text) if text else None
 
 

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from functools import partial
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from flask import Response, request, send_file
 from markupsafe import Markup
@@ -112,7 +112,7 @@ def history_values(record: Record) -> dict[str, Any]:
 def seasons_values(record: Record) -> dict[str, Any]:
     """For `seasons.html`."""
     chosen = request.args.get("definition")
-    definition = cast(Definition, chosen if chosen in DEFINITIONS else "95")
+    definition: Definition = next((name for name in DEFINITIONS if name == chosen), "95")
     days = record.stored_days(FIRST_DAY, LAST_DAY)
     report = season_report(record.name, days, record.rules, definition, record.first_month)
     return {"report": report, "definition": definition, "definitions": DEFINITIONS}

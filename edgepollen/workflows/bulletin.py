@@ -50,8 +50,8 @@ class Bulletin:
         """A row for each station and taxon, and for its total. A gap is NA."""
         write_rows(file, [_HEADER])
         for e in self.entries:
-            amounts = [(taxon, g.value, g.level) for taxon, g in e.taxa.items()]
-            amounts.append(("total", "NA" if e.total is None else e.total, None))  # type: ignore[arg-type]
+            total = "NA" if e.total is None else e.total
+            amounts = [*((t, g.value, g.level) for t, g in e.taxa.items()), ("total", total, None)]
             write_rows(
                 file,
                 (
@@ -88,7 +88,7 @@ def read_bulletin(network: Network, day: date | None = None, levels: str | None 
     """
     day = day or date.today() - timedelta(1)
     means, table = network.day(day), load_levels(levels) if levels else None
-    entries, names = [], {}
+    entries, names = [], dict[str, str]()
     for station in network.all():
         if not (mean := means.get(station.name)) and station.retired:
             continue
@@ -96,7 +96,7 @@ def read_bulletin(network: Network, day: date | None = None, levels: str | None 
         rules, latest = about.rules(), station.summary.latest
         taxa = {}
         for taxon, value in sorted(mean.taxa.items()) if mean else ():
-            taxa[taxon] = Graded(value, mean and rules.level(taxon, mean))
+            taxa[taxon] = Graded(value, rules.level(taxon, mean) if mean else None)
             if names.get(taxon, taxon) == taxon:
                 names[taxon] = rules.shown(taxon)
         figures = (mean.coverage, mean.unit, mean.total) if mean else (0.0, "per_m3", None)

@@ -105,10 +105,13 @@ class Series:
                 cycles = within(month[max(low - REACH, 0) : high], start, end)
             when = date_text(mean, span)
             for taxon, value in (*sorted(mean.taxa.items()), (None, mean.total)):
-                ci95 = (value is not None and interval(value, taxon, cycles)) or (None, None)
+                ci95 = None if value is None else interval(value, taxon, cycles)
+                least, most = ci95 or (None, None)
                 name = taxon or "total"
                 factor = _factor(mean, taxon)
-                yield Row(self.station, when, name, value, *ci95, mean.unit, mean.coverage, factor)
+                yield Row(
+                    self.station, when, name, value, least, most, mean.unit, mean.coverage, factor
+                )
 
 
 def _of_station(archive: Archive, wanted: Sequence[str]) -> Series:

@@ -151,7 +151,7 @@ def read_outlook(record: Record) -> Outlook | None:
     if not window.total:
         window, before = daily.today, Window(before.start, before.end)
     readings = [Reading(t, rate, trend(rate, before.taxa.get(t))) for t, rate in ranked(window)]
-    total = window.total and Reading(None, window.total, trend(window.total, before.total))
+    total = Reading(None, window.total, trend(window.total, before.total)) if window.total else None
     worst = [r for r in readings if r.rate.level and r.rate.level == readings[0].rate.level]
     today = daily.today.start.astimezone(record.rules.zone).date()
     since, known = _spell(record, worst[0], today) if worst else (None, False)

@@ -128,7 +128,9 @@ def make_verifier(mode: Mode, run: Run, out: Path) -> Conversion:
         cases += verifier.cases_in_place(stock, rng)
     trained = verifier.train_verifier(
         cases,
-        holograms.varied if mode == "hologram" else lambda square, rng: levelled(relit(square, rng)),
+        holograms.varied
+        if mode == "hologram"
+        else lambda square, rng: levelled(relit(square, rng)),
         start=run.start,
         last=proposer.verifier,
         steps=run.steps,
