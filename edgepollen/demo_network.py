@@ -7,7 +7,6 @@ import threading
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -111,8 +110,9 @@ def fill_network(archive: Archive, now: datetime) -> None:
 
 
 @contextlib.contextmanager
-def demo_network(settings: Settings, folder: Path) -> Iterator[tuple[Settings, str, HubKey]]:
+def demo_network(settings: Settings) -> Iterator[tuple[Settings, str, HubKey]]:
     """Collects while it is open. Yields settings that obey the hub, its database, and its key."""
+    folder = settings.station.state_dir
     url, key = folder / "collected.db", HubKey.load(folder / "hub.key", create=True)
     if not url.exists():
         with Archive(str(url), create=True) as archive:

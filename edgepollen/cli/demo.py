@@ -67,6 +67,17 @@ def _unless_enter(seconds: float) -> None:
         raise KeyboardInterrupt
 
 
+@contextlib.contextmanager
+def _hub(simulated: Demo) -> Iterator[None]:
+    from edgepollen.demo_network import demo_network
+    from edgepollen.web.server import Hub, serving
+
+    with demo_network(simulated.settings) as (settings, url, key):
+        simulated.settings = settings
+        with serving(Hub(url, key), WebSettings(port=0)):
+            yield
+
+
 def _stay(simulated: Demo) -> None:
     from edgepollen.web.server import serving
 
@@ -90,13 +101,22 @@ def _stay(simulated: Demo) -> None:
 @click.option(
     "--state-dir", type=FOLDER, help="Keep the station's state here.  [default: a temporary folder]"
 )
+@click.option("--network", is_flag=True, help="Also show a hub, with five made-up neighbours.")
 @json_option
 def demo(
-    hours: int | None, mode: Mode, broker: str | None, state_dir: Path | None, as_json: bool
+    hours: int | None,
+    mode: Mode,
+    broker: str | None,
+    state_dir: Path | None,
+    network: bool,
+    as_json: bool,
 ) -> None:
     """A simulated station at full speed, through the real models and MQTT."""
     mqtt = broker_from(broker, home_assistant=False) if broker else None
-    with open_demo(mode, 24 if hours is None else hours, mqtt, state_dir) as simulated:
+    with (
+        open_demo(mode, 24 if hours is None else hours, mqtt, state_dir) as simulated,
+        _hub(simulated) if network else contextlib.nullcontext(),
+    ):
         say(
             "A simulated station. Its grains are drawn, not photographed; the models and MQTT are"
             " real.",

@@ -16,9 +16,10 @@ DEFINITIONS: dict[Definition, str] = {
     "95": "from 2.5% to 97.5% of the year's sum",
     "90": "from 5% to 95% of the year's sum",
     "98": "from 1% to 99% of the year's sum",
-    "clinical": "from the first to the last week with five days of symptoms (EAACI)",
+    "clinical": "from the first to the last week with five days over the EAACI's limit",
 }
-# Pfaar et al. 2017: the least grains/m³ of a day. Five such days must add up to ten times that.
+# The least grains/m³ of a day, as AeRobiology has them from Pfaar et al. 2017. Five such days of
+# a week must add up to ten times that.
 _CLINICAL = {"betula": 10, "poaceae": 3, "cupressaceae": 20, "olea": 20, "ambrosia": 3}
 _WEEK, _MOST_OF_A_WEEK = 7, 5
 
@@ -72,7 +73,9 @@ def _clinical(values: Series, least: float | None) -> tuple[date, date] | None:
         return None
 
     def opens(day: date, direction: int) -> bool:
-        high = [v for v in _week_from(day, direction, values) if v >= least][:_MOST_OF_A_WEEK]
+        high = sorted(v for v in _week_from(day, direction, values) if v >= least)[
+            -_MOST_OF_A_WEEK:
+        ]
         return values[day] >= least and len(high) == _MOST_OF_A_WEEK and sum(high) >= 10 * least
 
     starts, ends = ([day for day in values if opens(day, direction)] for direction in (1, -1))

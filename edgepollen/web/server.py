@@ -87,7 +87,9 @@ def serving(
     port = getattr(server, "effective_port", settings.port)
     address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
     threading.Thread(target=server.run, daemon=True).start()
-    log.info("Dashboard: %s", address)
+    log.info(
+        "Dashboard of the network: %s" if isinstance(source, Hub) else "Dashboard: %s", address
+    )
     try:
         yield address
     finally:

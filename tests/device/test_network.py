@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import tracemalloc
 from datetime import UTC, date, datetime, timedelta
 
@@ -287,3 +288,14 @@ def test_export_takes_no_more_memory_for_more_months(network):
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_the_demos_station_joins_a_small_network(tmp_path, drawn_pack):
+    shutil.copy(drawn_pack, tmp_path)
+    ran = run("demo", "--network", "--hours", 1, "--state-dir", tmp_path, "--json")
+    assert "Dashboard of the network: http" in ran.err
+    rows = run("fleet", "status", "--json", cwd=tmp_path).lines
+    assert (len(rows), rows[0]["state"]) == (6, "silent")
+    assert [row["pack"] for row in rows if row["station"] == "demo"] == ["drawn-optical.pack"]
+    with Archive(str(tmp_path / "collected.db")) as archive:
+        assert archive.latest("demo").id == ran.lines[0]["id"]
