@@ -52,7 +52,7 @@ def test_a_station_publishes_its_topics_and_its_sensors(broker, tmp_path, rng, p
 def test_thirty_days_without_a_broker_arrive_later_in_order(broker, tmp_path):
     with Store(tmp_path / "state") as store, store.transaction():
         for sequence in range(1, 721):
-            store.measurements.write(measurement(sequence))
+            store.measurements.write(measurement(sequence, simulated=True))
     settings, simulator = simulated(tmp_path, **at(broker))
     with Station(settings) as station:
         next(station.run(simulator.instrument(), 1))
