@@ -35,7 +35,7 @@ _BLANK_SHARE = 0.002  # of the pixels may do so on tape that has nothing to focu
 
 def digest_of(samples: NDArray[Any]) -> int:
     """Never 0. Noise makes it differ for any two exposures."""
-    return zlib.crc32(np.ascontiguousarray(samples[::4])) + 1
+    return zlib.crc32(np.ascontiguousarray(samples[::4]).data) + 1
 
 
 def _light_map(samples: NDArray[Any], black: float) -> Floats:
