@@ -20,7 +20,7 @@ from .sampler import Sampler, wait
 from .witness import Witness
 
 _AIM = 0.08  # of the view is covered in a cycle at most, by pumping for a share of the time
-_FULL = 0.22  # covered share of the view, before which a cycle ends early
+_FULL = 0.19  # covered share of the view, before which a cycle ends early
 _LEAST_DUTY = 0.01
 _WORST_PER_M3 = 10_000  # air that a cycle must be ready for
 _GRAIN_AREA_PX = 600  # what a grain covers, at the detector's scale
@@ -165,6 +165,7 @@ class Cycle:
         """True if it ended early, since the tape would have been full by the next look."""
         began_s = self._parts.board.monotonic()
         stops = [*self._looks(start, minutes, sampler.duty), minutes]
+        last, had = 0.0, 0.0  # the minute of the last look, and what had landed by then
         for now, then in zip(stops, [*stops[1:], None], strict=True):
             sampler.run(began_s + now * 60, interrupted)
             if then is None or interrupted():
@@ -173,8 +174,10 @@ class Cycle:
                 filled = self._filled(start, self._take())
             except CycleError:  # the last picture will tell whether that lasts
                 continue
-            if start.layers + filled * then / now > self._full and filled > _AIM / 2:
+            per_min = max(filled / now, (filled - had) / (now - last))
+            if start.layers + filled + per_min * (then - now) > self._full and filled > _AIM / 2:
                 return True
+            last, had = now, filled
         return False
 
     def _capture(self) -> Exposure:

@@ -20,7 +20,7 @@ from edgepollen.config import (
     StationSettings,
 )
 from edgepollen.instrument.parts import Exposure
-from edgepollen.records import Measurement, Mode
+from edgepollen.records import Floats, Measurement, Mode
 from edgepollen.simulation.dry import lit_through
 from edgepollen.simulation.grains import drawn_grain
 from edgepollen.simulation.instrument import Fault, SimulatedBoard, Simulator
@@ -173,7 +173,8 @@ class _Rig(Simulator):
             body = 1 - self._outside_oval(1 - strength)
             self.tape.add_sprite(Sprite(np.dstack([1 - 0.97 * body] * 3), body), self._middle)
         elif fault and strength:
-            matrix = cv2.getRotationMatrix2D(self._middle.tolist(), strength * (fault == "turn"), 1)
+            degrees = strength if fault == "turn" else 0
+            matrix = cv2.getRotationMatrix2D(self._middle.tolist(), degrees, 1)
             if fault == "stretch":
                 matrix[0, 0] += strength
             if fault == "slip":
@@ -181,10 +182,10 @@ class _Rig(Simulator):
             self.tape.warp(matrix)
 
     @property
-    def _middle(self) -> np.ndarray:
+    def _middle(self) -> Floats:
         return np.array(self.tape.shape[::-1]) / 2
 
-    def _outside_oval(self, share: float) -> np.ndarray:
+    def _outside_oval(self, share: float) -> Floats:
         """1 on that share of the view, around its edge."""
         y, x = (np.linspace(-1, 1, n, dtype=np.float32) for n in self.tape.shape)
         radius = np.hypot(y[:, None], x)
