@@ -6,7 +6,7 @@ import numpy as np
 
 from edgepollen.records import Floats
 
-AGREES = "agrees"
+AGREES = "agrees within its interval"
 _DRAWS = 1000  # of the bootstrap
 _SPELL_DAYS = 3  # weather holds for about so long, so such days are drawn and held out together
 _FEWEST_DAYS = 10  # with pollen in the trap, for a factor
