@@ -51,7 +51,7 @@ def _interval(station: Floats, trap: Floats, spell: Floats) -> tuple[float, floa
     ends = np.quantile(np.log((drawn[0] + 1e-9) / (drawn[1] + 1e-9) / ratio), (0.025, 0.975))
     # A bootstrap of few spells is too narrow, by about what Student's t adds to the normal.
     effective = max(sums[1].sum() ** 2 / (sums[1] ** 2).sum(), 2)
-    low, high = ratio * np.exp(ends * (1 + 2 / (effective - 1)).clip(max=2))
+    low, high = ratio * np.exp(ends * min(1 + 2 / (effective - 1), 2))
     return round(float(low), 3), round(float(high), 3)
 
 

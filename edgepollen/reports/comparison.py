@@ -25,7 +25,7 @@ class Series(NamedTuple):
 
 
 def _section(days: Sequence[date], series: Series) -> dict[str, Any]:
-    both = np.flatnonzero(np.isfinite(series.station + series.trap))
+    both = np.flatnonzero(np.isfinite(series.station + series.trap)).tolist()
     pairs = {days[i]: (float(series.station[i]), float(series.trap[i])) for i in both}
     in_season = [day for day, pair in pairs.items() if any(pair)]
     span = [in_season[0] + timedelta(n) for n in range((in_season[-1] - in_season[0]).days + 1)]

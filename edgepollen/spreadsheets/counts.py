@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import date, datetime, time
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +63,8 @@ class CountTable:
             moments = read_dates(self.keys)
         except ValueError as error:
             raise SettingError(f"{self.path}: {error}") from None
-        table, rows = np.c_[self.amounts, self.total, self.wind], defaultdict(dict[datetime, int])
+        table = np.c_[self.amounts, self.total, self.wind]
+        rows: dict[date, dict[datetime, int]] = defaultdict(dict)
         for row, moment in enumerate(moments):
             earlier = rows[moment.date()].setdefault(moment, row)
             if not np.array_equal(table[earlier], table[row], equal_nan=True):

@@ -52,7 +52,7 @@ def _quotas(grains: Floats) -> list[int]:
     """By the square root of each sample's grains, so that one peak does not crowd out a season."""
     scales = np.geomspace(0.01, 100, 400)
     sums = np.minimum(np.ceil(np.outer(scales, np.sqrt(grains))), grains)
-    return sums[max(np.searchsorted(sums.sum(1), _MOST_GRAINS) - 1, 0)].astype(int).tolist()
+    return sums[max(int(np.searchsorted(sums.sum(1), _MOST_GRAINS)) - 1, 0)].astype(int).tolist()
 
 
 def _stored(store: Store, numbers: Sequence[int]) -> list[Example]:
@@ -88,7 +88,7 @@ def _filled(amounts: Floats, days: Sequence[int]) -> Floats:
 def of_station(store: Store, table: CountTable) -> CountedSamples:
     """Grains of each day that the trap counted, and those that people have named."""
     starts, table = table.by_day()
-    counted = np.isfinite(table.amounts).any(1)
+    counted = np.asarray(np.isfinite(table.amounts).any(1))
     days, air = [], np.zeros(len(starts))
     for row, start in enumerate(starts):
         cycles = cycles_of_day(store, start) if counted[row] else []

@@ -113,7 +113,8 @@ def _chosen(examples: Sequence[Example], found: Sorted, keys: Sequence[str]) -> 
             source = BY_COUNTS + examples[row].source.removeprefix(BY_COUNTS)
             chosen.append(structs.replace(examples[row], taxon=key, source=source))
         chosen += [
-            structs.replace(examples[row], taxon=key) for row in np.flatnonzero(own & ~unnamed)
+            structs.replace(examples[row], taxon=key)
+            for row in np.flatnonzero(own & ~unnamed).tolist()
         ]
     return chosen
 

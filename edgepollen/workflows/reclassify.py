@@ -115,7 +115,8 @@ def plan_reclassifying(store: Store, taxa: Path | str, observer: Observer | None
     )
     earlier: list[bytes] = []
     for batch in (observer or Strict()).progress(batches, len(batches)):
-        frames, names, mixed = [], {}, []
+        names: dict[int, Name] = {}
+        frames, mixed = [], []
         for frame in batch:
             if not (found := _named(store, namer, frame.frame)):
                 gone.append(frame)
