@@ -16,7 +16,7 @@ from .arrivals import Change
 _SPECK = 120  # thousandths: a picture that shows such a speck would show a grain
 _LEAST_CHANGE = 10.0  # thousandths; rounding alone changes less
 _NOISE = 4.0  # times the noise, beyond all that lay near: chance does not go so far
-_SHADOW_NOISE, _LEAST_SHADOW = 6.0, 4.0  # the same two, for a mean over a grain
+_SHADOW_NOISE, _LEAST_SHADOW = 7.0, 6.0  # the same two, for a mean over a grain
 _OUTLINE = 0.3  # of the strongest contrast: here a thing ends, and its fringes stay out
 _GRAIN_AREA = 20  # px of `half`: a disc of 10 µm
 _MOST_JUDGED = 40  # things, whose blur is measured
@@ -71,12 +71,19 @@ def _patches(mask: Floats) -> Floats:
 
 
 def _shadows(change: Change, difference: Floats) -> int:
-    """In the thickest mist, a grain shows only in the mean over its area."""
-    band = cv2.absdiff(*(cv2.blur(difference.astype(np.float32), (n, n)) for n in (7, 21)))
-    least = max(_SHADOW_NOISE * float(np.median(band[::4, ::4])), _LEAST_SHADOW)
+    """In the thickest mist, a grain shows only in the mean over its area.
+
+    Noise makes as many bright patches as dark ones, so only the excess of the dark counts.
+    """
+    band = cv2.subtract(*(cv2.blur(difference.astype(np.float32), (n, n)) for n in (7, 21)))
+    least = max(_SHADOW_NOISE * float(np.median(np.abs(band[::4, ::4]))), _LEAST_SHADOW)
     old = cv2.blur(np.abs(change.earlier), (3, 3)) > max(_NOISE * change.noise, _LEAST_CHANGE)
     apart = cv2.dilate(old.view(np.uint8) | change.unseen, np.ones((21, 21), np.uint8)) == 0
-    return int((_patches((band > least) & apart)[:, cv2.CC_STAT_AREA] >= _GRAIN_AREA).sum())
+    dark, bright = (
+        int((_patches((side > least) & apart)[:, cv2.CC_STAT_AREA] >= _GRAIN_AREA).sum())
+        for side in (-band, band)
+    )
+    return max(dark - bright, 0)
 
 
 def _carried(change: Change) -> float:

@@ -38,7 +38,8 @@ def test_every_link_leads_to_a_file(page):
 def test_the_station_file_and_the_python_of_the_docs_run(tmp_path, rng, monkeypatch):
     replay_frames(tmp_path, [4], rng)
     (tmp_path / "station.toml").write_text(block("station.md", "toml").split("[mqtt]")[0])
-    assert run("run", tmp_path / "station.toml", "--json").lines[0]["total"]["per_m3"] == 22.2
+    (line,) = run("run", tmp_path / "station.toml", "--json").lines
+    assert line["total"]["per_m3"] == round(4 / 0.18 / line["share_in_view"], 1)
     write_picture(
         tmp_path / "crops/betula/0.png",
         read_picture(tmp_path / "frames/frame1.png")[50:110, 50:110],

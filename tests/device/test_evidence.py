@@ -168,6 +168,17 @@ def test_clean_winter_air_is_a_zero(tmp_path):
     assert {m.quality for m in hours(settings, simulator, 24)[1]} == {"ok"}
 
 
+def test_the_noise_of_a_bare_hologram_is_no_mist(rng):
+    optics = OpticsSettings("hologram", wavelength_nm=450, pixel_um=1.4, z_mm=0.8)
+    imager, tape = (
+        Imager(optics, Analyzer(mode="hologram")),
+        TapeInView((560, 700), 1.4, rng, Optics(450, 1.4)),
+    )
+    for _ in range(4):
+        found = compare(imager, tape.picture(), tape.picture())
+        assert (found.specks, found.evidence.shadows < 3) == (0, True)
+
+
 @pytest.mark.parametrize("fault", ["frozen_camera", "mist"])
 def test_a_fault_is_not_forgotten_at_a_restart(tmp_path, fault):
     settings, simulator = simulated(tmp_path, lambda _: {"betula": 3000}, (400, 500), 10, **QUIET)

@@ -128,7 +128,7 @@ class _Rig(Simulator):
             if not grains:
                 return drawn_grain(taxon, rng, um_per_px, dry=self.tape.dry)
             size_px = rng.uniform(*_SIZES_UM) / um_per_px
-            grain = grains[rng.integers(len(grains))].posed(size_px, rng.uniform(0, 360))
+            grain = grains[int(rng.integers(len(grains)))].posed(size_px, rng.uniform(0, 360))
             return lit_through(grain, rng) if self.tape.dry else grain
 
         super().__init__(
