@@ -27,7 +27,7 @@ _FOLDS = 5
 _FEWEST_SAMPLES_FOR_FOLDS = 30  # with fewer, a fold would hold all that shows some taxon
 _ROUNDS = 6  # between two searches for strangers
 _SEARCHES = 3
-_BACKGROUND = 0.05  # strangers at the start, as a share of the listed amounts' mean
+_BACKGROUNDS = (0.05, 0.5)  # strangers at the start, as a share of the listed amounts' mean
 _STRAY = 0.003  # of a sample may be of any class: a trap misses rare grains
 _TRUST = 10  # the counts weigh as much as so many of a sample's own grains
 _TRUST_IN_STEADY = 0.5  # the same for strangers, of which nothing says when they come
@@ -77,6 +77,7 @@ class _Sorter:
         named: NDArray[Any],
         taxa: int,
         start: Floats,
+        background: float,
     ) -> None:
         self.points, self.sample, self.amounts, self.named = points, sample, amounts, named
         self.listed, self.taxa = amounts.shape[1], taxa
@@ -89,7 +90,7 @@ class _Sorter:
         self.absolute = _rise_together(sizes[self.grains > 0], amounts[self.grains > 0].sum(1))
         self.factors = start  # this instrument's amounts over the counted ones
         scaled = amounts * start
-        others = np.full((len(amounts), taxa - self.listed + 1), _BACKGROUND * scaled.sum(1).mean())
+        others = np.full((len(amounts), taxa - self.listed + 1), background * scaled.sum(1).mean())
         others[:, :-1] *= _STRAY
         shares = np.c_[scaled, others]
         self.chances = self._with_names((shares / shares.sum(1, keepdims=True))[sample])
@@ -387,10 +388,12 @@ def sort_grains(
         for number, members in enumerate(columns + by_people):
             own[list(members)] = number
         joined = np.stack([amounts[:, members].sum(1) for members in columns], 1)
-        sorters = [
-            _Sorter(points, sample, joined, sizes, own[named], len(columns + by_people), start)
+        taxa = len(columns + by_people)
+        sorters = (
+            _Sorter(points, sample, joined, sizes, own[named], taxa, start, background)
             for start in (np.ones(len(columns)), 1 / (joined.sum(0) + 1e-9))
-        ]
+            for background in _BACKGROUNDS
+        )
         sorter = max(sorters, key=_Sorter.run)
         classes = sorter.chances.argmax(1)
         found = np.bincount(classes, minlength=len(columns))
