@@ -181,15 +181,14 @@ def teaching(
 @json_option
 def tapes(data: Path, folds: tuple[int, ...], tapes: int, names: bool, as_json: bool) -> None:
     """The hologram models, on simulated tapes of DATA's real grains."""
-    from ..evaluate.holograms import SENSORS, score_counting, score_naming
+    from ..evaluate.holograms import SENSORS, false_grains, score_counting, score_naming
 
     analyzer, folds = Analyzer(mode="hologram"), folds or TEST_FOLDS
     for sensor, rig in SENSORS.items():
         if not names:
-            report(
-                {"sensor": sensor} | vars(score_counting(data, rig, folds, tapes, analyzer)),
-                as_json,
-            )
+            counted = vars(score_counting(data, rig, folds, tapes, analyzer))
+            false = false_grains(rig, max(tapes // 4, 1), analyzer)
+            report({"sensor": sensor} | counted | false, as_json)
             continue
         for state, share in (("mounted", 0.0), ("dry", 1.0)):
             scores = score_naming(data, replace(rig, dry_share=share), folds, analyzer)

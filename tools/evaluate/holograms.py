@@ -9,7 +9,8 @@ from edgepollen.errors import ModelError
 from edgepollen.optics.hologram import HologramLens
 from edgepollen.pictures.files import read_picture
 from edgepollen.records import Picture
-from edgepollen.simulation.particles import Rng, Sprite
+from edgepollen.simulation.particles import Rng, Sprite, droplet
+from edgepollen.simulation.tape import TapeInView
 from edgepollen.taxa.namer import PackNamer
 from edgepollen.taxa.teaching import example_of, teach
 from edgepollen.vision.backbone import Backbone
@@ -63,6 +64,20 @@ def score_counting(
             )
         )
     return score_detections(found, frames, analyzer.detector.about.min_score)
+
+
+def false_grains(rig: Rig, hours: int, analyzer: Analyzer) -> dict[str, float]:
+    """Counted in an hour with no pollen, but 40 droplets or 6,000 specks on 2 megapixels."""
+    rng, counts = np.random.default_rng(0), {"droplets": 0, "dust": 0}
+    for kind in [*counts] * hours:
+        z_mm = rng.uniform(0.5, 1.2)
+        tape = TapeInView((1232, 1640), rig.optics.pixel_um, rng, rig.optics, z_mm, rig.sensor)
+        tape.add_dust(6000 if kind == "dust" else 150)
+        for size_um in rng.uniform(12, 45, 40 * (kind == "droplets")):
+            tape.add_sprite(droplet(rng, size_um / tape.um_per_px))
+        lens = HologramLens(rig.optics, z_mm=z_mm, bayer=rig.sensor.bayer)
+        counts[kind] += len(analyzer.analyze(lens.focused(tape.picture())))
+    return {f"false_an_hour_by_{kind}": round(n / hours, 2) for kind, n in counts.items()}
 
 
 def _seen(

@@ -21,6 +21,7 @@ from .rounding import rounding_activations
 
 _LABEL_SMOOTHING = 0.1
 _FEATURES_WEIGHT = 2.5
+_SETTLING_BATCHES = 24
 
 Augment = Callable[[Any, int, np.random.Generator], Picture]  # example, side, randomness -> picture
 
@@ -125,6 +126,29 @@ def usual_stages(augment: Augment, steps: int, rate: float, **alike: Any) -> lis
     ]
 
 
+@torch.no_grad()
+def settle_statistics(model: nn.Module, run_batch: Callable[[int], Any]) -> None:
+    """Measure batch norm's statistics again, for the weights as they are now.
+
+    A channel that hardly varies turns the least error in its mean into a huge number, so such a
+    channel is made a constant.
+    """
+    model.train()
+    run_batch(0)  # which may freeze some layers
+    norms = [m for m in model.modules() if isinstance(m, nn.BatchNorm2d) and m.training]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.reset_running_stats()
+        norm.momentum = None
+    for number in range(_SETTLING_BATCHES if norms else 0):
+        run_batch(number)
+    for norm, momentum in zip(norms, momenta, strict=True):
+        assert norm.running_var is not None
+        norm.momentum = momentum
+        norm.weight[norm.running_var < norm.eps] = 0
+    model.eval()
+
+
 def train_classifier(
     model: Classifier, examples: Examples, stages: Sequence[Stage], *, seed: int, work: Path
 ) -> Classifier:
@@ -164,6 +188,12 @@ def train_classifier(
         miss = functional.mse_loss(predictor(embedded), features[picked].to(DEVICE))
         return loss + _FEATURES_WEIGHT * miss
 
+    def settle(stage: Stage) -> None:
+        rng = np.random.default_rng(seed)
+        predictor.to(DEVICE)
+        settle_statistics(model.to(DEVICE), lambda number: loss_fn(stage, number, rng))
+        model.cpu()
+
     for stage in stages:
         first_layers(stage.frozen).requires_grad_(False)
         with rounding_activations(model.embedding) if stage.rounded else contextlib.nullcontext():
@@ -175,5 +205,7 @@ def train_classifier(
                 seed=seed + stage.steps,
                 checkpoint=work / f"{stage.name}.ckpt",
             )
+        if not stage.rounded or len(stage.sides) < 2:
+            settle(stage)
         model.requires_grad_(True)
     return model

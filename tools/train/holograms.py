@@ -52,7 +52,7 @@ def _grains(data: Path, rng: Rng) -> list[Sprite]:
     grains = cut_outs(read_picture(path) for path, _ in crops)
     grains += [shrivelled(grain, rng, 0.02) for grain in grains[::8]]
     dry_tape = real_stock(data, "training", ["dry_tape"])
-    grains += (dry_tape.grains["dry_tape"] + dry_tape.shining["dry_tape"]) * 8
+    grains += (dry_tape.grains["dry_tape"] + dry_tape.shining["dry_tape"]) * 4
     return grains + [
         drawn_grain(taxon, rng, form.diameter_um / 80)
         for taxon, form in FORMS.items()
