@@ -4,6 +4,8 @@ A dry grain has shrunk and folded, and is a strong lens. Lit through, it is a da
 bright folds; lit from the side, its rim and its folds shine.
 """
 
+import functools
+
 import cv2
 import numpy as np
 
@@ -30,18 +32,19 @@ def shrivelled(grain: Sprite, rng: Rng, strength: float) -> Sprite:
 
 def _highlights(grain: Sprite, rng: Rng) -> tuple[Floats, Floats]:
     """How deep each place lies, 0 at the rim and 1 in the middle, and how much it sparkles."""
-    shape, size = grain.mask.shape, grain.size_px()
+    (height, width), size = grain.mask.shape, grain.size_px()
+    noise = functools.partial(mottle, rng, height, width)
     depth = cv2.distanceTransform((grain.mask > 0.5).view(np.uint8), cv2.DIST_L2, 3)
     depth /= max(depth.max(), 1)
-    dent = depth - rng.uniform(0.35, 0.7) + rng.uniform(0.03, 0.15) * mottle(rng, *shape, size / 3)
+    dent = depth - rng.uniform(0.35, 0.7) + rng.uniform(0.03, 0.15) * noise(size / 3)
     folds = np.exp(-((dent / rng.uniform(0.05, 0.11)) ** 2)) * rng.uniform(0.3, 1)
-    folds += np.exp(-((mottle(rng, *shape, size / 2.5) / 0.14) ** 2)) * rng.uniform(0, 0.5)
-    folds *= np.clip(0.7 + 0.5 * mottle(rng, *shape, size / 6), 0, 1.3)
+    folds += np.exp(-((noise(size / 2.5) / 0.14) ** 2)) * rng.uniform(0, 0.5)
+    folds *= np.clip(0.7 + 0.5 * noise(size / 6), 0, 1.3)
     # The grain's own pores, arcs and spines bend light too.
     grey = grain.light.mean(2)
     detail = np.abs(grey - cv2.GaussianBlur(grey, (0, 0), size / 20)) * grain.mask
     detail *= rng.uniform(0.15, 0.3) / (detail.sum() / max(grain.mask.sum(), 1) + 0.01)
-    return depth, folds + detail * np.exp(0.4 * mottle(rng, *shape, size / 25))
+    return depth, folds + detail * np.exp(0.4 * noise(size / 25))
 
 
 def lit_through(grain: Sprite, rng: Rng, fringe: float = 0.03) -> Sprite:
@@ -61,7 +64,8 @@ def lit_from_the_side(grain: Sprite, rng: Rng) -> Sprite:
     """As a negative: `light` is 1 where the picture is black."""
     depth, sparkle = _highlights(grain, rng)
     rim = np.exp(-((depth / rng.uniform(0.12, 0.4)) ** 2))
-    rim *= np.clip(0.7 + 0.25 * mottle(rng, *depth.shape, grain.size_px() / 7), 0.2, 1.2)
+    height, width = depth.shape
+    rim = rim * np.clip(0.7 + 0.25 * mottle(rng, height, width, grain.size_px() / 7), 0.2, 1.2)
     glow = (rim * 1.5 + sparkle)[..., None] * rng.uniform(0.8, 1.5) * (1, 0.97, 0.85)
     glow += rng.uniform(0.1, 1) * np.array([0.65, 0.8, rng.uniform(0.7, 1.3)])  # haze
     return Sprite(np.exp(-glow * grain.mask[..., None]).astype(np.float32), grain.mask)

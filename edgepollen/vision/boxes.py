@@ -53,7 +53,7 @@ def distinct(grains: Grains, *, nested: bool = True) -> Grains:
 
 
 def averaged(best: Grains, proposed: Grains) -> Grains:
-    """Each box as the mean of all that were proposed for the same grain, weighed by their scores."""
+    """Each box as the mean of all that were proposed for the same grain, weighed by score."""
     i, j, _, iou = overlaps(best.boxes, proposed.boxes)
     weights = proposed.scores[j] * (iou > SAME_GRAIN_IOU)
     sums = np.zeros((len(best), 4))

@@ -119,16 +119,16 @@ class Detector:
 
         Gives the last look's proposals, their log odds, and the sizes of the sure grains.
         """
-        zoom, some = _SURVEY_PX / max(picture.shape[:2]), np.s_[:_SURVEYED]
+        zoom, some = _SURVEY_PX / max(picture.shape[:2]), slice(_SURVEYED)
         if zoom > 0.6:  # a survey would cost nearly as much as the closest look
-            zoom, some = 1.0, np.s_[:]
+            zoom, some = 1.0, slice(None)
         while True:
             proposed = self._in_view(picture, field, zoom)
             proposed = proposed[proposed.sides.max(1, initial=0) >= _SMALLEST_PX]
             log_odds = self._log_odds(picture, proposed[some])
             sure_px = self._decided(proposed[some], log_odds, _SURE_OF_SIZE).pollen.sides.mean(1)
             if zoom < _NEAR_ENOUGH * zoom_for(sure_px):
-                zoom, some = zoom_for(sure_px), np.s_[:]
+                zoom, some = zoom_for(sure_px), slice(None)
             else:
                 rest = self._log_odds(picture, proposed[len(log_odds) :])
                 return proposed, np.r_[log_odds, rest], sure_px

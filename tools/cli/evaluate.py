@@ -102,7 +102,7 @@ def instruments(
     for name, scores in finding_trials(data, analyzer, part, left_out, composites):
         report({"pictures": name} | scores, as_json)
     for name, found in defocus_trials(data, analyzer, None if "nettles" in left_out else "test"):
-        report({"nettles found by": name} | found, as_json)
+        report({"found of": name} | found, as_json)
 
 
 @evaluate.command()

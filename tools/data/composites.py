@@ -19,9 +19,18 @@ from .stock import Stock
 from .windows import flipped, framed, window_of
 
 # How often each source is drawn from, against the others of its kind; 1 where none is given.
-_FRAME_SHARES = {"maize": 13, "brightfield": 3.5, "dry_tape": 4, "spores": 3, "debris": 0.5}
-_GRAIN_SHARES = {"pollen73s": 7, "pollen13k": 3.5, "atlas": 3, "dried": 3, "drawn": 2, "cedar": 0.2}
-_DIRT_SHARES = {"drawn": 6, "dry_tape": 1.5, "cedar": 0.5, "red_cast": 0.5}
+_FRAME_SHARES = {"maize": 13, "brightfield": 3.5, "dry_tape": 4, "spores": 3, "debris": 1.5}
+_GRAIN_SHARES = {
+    "pollen73s": 7,
+    "pollen13k": 3,
+    "atlas": 3.5,
+    "nettles": 3,
+    "fossil_birch": 2.5,
+    "dried": 3,
+    "drawn": 2,
+    "cedar": 0.2,
+}
+_DIRT_SHARES = {"drawn": 6, "dry_tape": 1.5, "debris": 1.5, "cedar": 0.5, "red_cast": 0.5}
 _SPORE_SHARES = {"spores": 3}
 _SMALLEST_PX = 11  # that the detector is asked to find
 
@@ -36,7 +45,7 @@ def _source(
 
 
 def _any(things: Sequence[Thing], rng: Rng) -> Thing:
-    return things[rng.integers(len(things))]
+    return things[int(rng.integers(len(things)))]
 
 
 def lay(scene: Floats, sprite: Sprite, centre: Floats) -> Floats:
@@ -198,7 +207,7 @@ def _composite(stock: Stock, grain_px: float, side: int, rng: Rng) -> Frame:
     room = min(int((side / grain_px) ** 2 / 2.5) + 2, 13)
     scene.add_grains(stock.shining if dark and rng.random() < 0.65 else stock.grains, room)
     if rng.random() < 0.25:
-        scene.add_spores(rng.integers(1, room // 2 + 2))
+        scene.add_spores(int(rng.integers(1, room // 2 + 2)))
     scene.add_dirt(room + 5)
     if ground is not None:  # what took light away now gives it
         glow = np.abs(1 - scene.picture / ground) * log_uniform(rng, 170, 330)

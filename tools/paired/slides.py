@@ -24,9 +24,9 @@ from ..data.sets import (
     TRAINING_FOLDS,
     TUNING_FOLDS,
     Frame,
+    Part,
+    instrument_frames,
     labelled_crops,
-    read_frames,
-    split_for_tuning,
 )
 from ..data.tapes import Rig
 from .alignment import scaling, warped
@@ -119,8 +119,8 @@ def hologram_of(light: Floats, matrix: Floats, side: int, rig: Rig, rng: Rng) ->
 
 def _stocks(data: Path, taxa: int) -> Iterator[tuple[str, list[Frame], list[tuple[Sprite, str]]]]:
     """No frame's sample and no grain is in two parts, and no shipped model saw the test part."""
-    train, val = split_for_tuning(read_frames(data / "brightfield/images/train"))
-    frames = {"train": train, "val": val, "test": read_frames(data / "brightfield/images/val")}
+    parts: dict[str, Part] = {"train": "training", "val": "tuning", "test": "test"}
+    frames = {name: instrument_frames(data, "brightfield", part) for name, part in parts.items()}
     names = sorted({taxon for _, taxon in labelled_crops(data / "pollen73s")})
     chosen = names[:: len(names) // taxa][:taxa]
     for part, folds in _FOLDS.items():

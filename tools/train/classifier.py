@@ -114,15 +114,17 @@ class Stage:
     rounded: bool = False  # with int8's rounding
     sides: tuple[int, ...] = ()  # of the pictures, in turn; by default the embedding's own
     batch: int = 32
+    fixed_statistics: bool = False  # batch norm's stay as they are
     frozen: int = 0  # how many of the network's first stages stay as they are, to save time
 
 
 def usual_stages(augment: Augment, steps: int, rate: float, **alike: Any) -> list[Stage]:
     """In float, and for the last tenth with int8's rounding."""
     last = max(steps // 10, 1)
+    fixed = len(alike.get("sides", ())) > 1  # the file has one set of statistics for all sides
     return [
         Stage("float", augment, steps - last, rate, **alike),
-        Stage("rounded", augment, last, rate / 8, rounded=True, **alike),
+        Stage("rounded", augment, last, rate / 8, rounded=True, fixed_statistics=fixed, **alike),
     ]
 
 
@@ -172,7 +174,7 @@ def train_classifier(
     def loss_fn(stage: Stage, step: int, rng: np.random.Generator) -> torch.Tensor:
         sides = stage.sides or (model.embedding.side,)
         first_layers(stage.frozen).eval()
-        if stage.rounded and len(sides) > 1:  # the file has one set of statistics for all sides
+        if stage.fixed_statistics:
             for module in model.modules():
                 if isinstance(module, nn.BatchNorm2d):
                     module.training = False
@@ -205,7 +207,7 @@ def train_classifier(
                 seed=seed + stage.steps,
                 checkpoint=work / f"{stage.name}.ckpt",
             )
-        if not stage.rounded or len(stage.sides) < 2:
+        if not stage.fixed_statistics:
             settle(stage)
         model.requires_grad_(True)
     return model

@@ -138,7 +138,7 @@ def make_verifier(mode: Mode, run: Run, out: Path) -> Conversion:
         work=run.work,
     )
     trained.save(run.work / "trained.pt")
-    about = Description(1, "classifier", mode, verifier.CLASSES, levelled=mode == "optical")
+    about = Description(1, "classifier", mode, tuple(trained.classes), levelled=mode == "optical")
     seen = cases[:: len(cases) // 1000 + 1]
     if about.levelled:
         seen = [(levelled(square), name) for square, name in seen]

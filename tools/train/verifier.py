@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -113,10 +114,14 @@ def train_verifier(
 
     squares, truth = zip(*examples, strict=True)
     embedding = Embedding.of(start) if start else Embedding(ARCHITECTURE, SIDE, pretrained=True)
+    classes = [name for name in CLASSES if name in truth]
+    stages = usual_stages(augmented, steps, 1.2e-3, batch=64)
+    if start and start["classes"] == classes:  # gently: at the full rate it forgets what it knew
+        stages = [replace(stages[-1], steps=steps, fixed_statistics=True)]
     return train_classifier(
-        Classifier(embedding, CLASSES, start),
+        Classifier(embedding, classes, start),
         Examples(squares, truth, _chances(examples, last) if last else None),
-        usual_stages(augmented, steps, 1.2e-3, batch=64),
+        stages,
         seed=seed,
         work=work,
     )
