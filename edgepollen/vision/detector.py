@@ -21,7 +21,7 @@ from .boxes import averaged, distinct, spans, without_parts
 from .crops import in_context, levelled
 from .network import Network, shipped
 from .occupied import Mosaic, occupied
-from .sizes import size_doubt, zoom_for
+from .sizes import company, size_doubt, zoom_for
 from .vectors import softmax
 
 _LARGE_PIXELS = 600_000  # of a picture whose empty parts are worth leaving out
@@ -92,8 +92,9 @@ class Detector:
             largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
             proposed = self._in_view(picture, field, zoom, min_score, largest_px)
             return self.verified(picture, proposed, min_score)
-        proposed, log_odds, sure_px = self._at_any_scale(picture, field)
-        log_odds[:, 0] -= size_doubt(proposed.sides.mean(1), sure_px)
+        proposed, log_odds = self._at_any_scale(picture, field)
+        sizes_px, sure_px = proposed.sides.mean(1), self._sure_px(proposed, log_odds)
+        log_odds[:, 0] += company(sizes_px, sure_px) - size_doubt(sizes_px, sure_px)
         return self._decided(proposed, log_odds, min_score)
 
     def _in_view(
@@ -114,10 +115,10 @@ class Detector:
         is_the_field = found.sides.prod(1) > 0.5 * field.share * size.prod()
         return found[field.holds(found.centres) & ~is_the_field]
 
-    def _at_any_scale(self, picture: Picture, field: Field | None) -> tuple[Grains, Floats, Floats]:
+    def _at_any_scale(self, picture: Picture, field: Field | None) -> tuple[Grains, Floats]:
         """Look from afar, then as closely as the sure grains ask for.
 
-        Gives the last look's proposals, their log odds, and the sizes of the sure grains.
+        Gives the last look's proposals and their log odds.
         """
         zoom, some = _SURVEY_PX / max(picture.shape[:2]), slice(_SURVEYED)
         if zoom > 0.6:  # a survey would cost nearly as much as the closest look
@@ -126,12 +127,15 @@ class Detector:
             proposed = self._in_view(picture, field, zoom)
             proposed = proposed[proposed.sides.max(1, initial=0) >= _SMALLEST_PX]
             log_odds = self._log_odds(picture, proposed[some])
-            sure_px = self._decided(proposed[some], log_odds, _SURE_OF_SIZE).pollen.sides.mean(1)
+            sure_px = self._sure_px(proposed[some], log_odds)
             if zoom < _NEAR_ENOUGH * zoom_for(sure_px):
                 zoom, some = zoom_for(sure_px), slice(None)
             else:
                 rest = self._log_odds(picture, proposed[len(log_odds) :])
-                return proposed, np.r_[log_odds, rest], sure_px
+                return proposed, np.r_[log_odds, rest]
+
+    def _sure_px(self, proposed: Grains, log_odds: Floats) -> Floats:
+        return self._decided(proposed, log_odds, _SURE_OF_SIZE).pollen.sides.mean(1)
 
     def verified(
         self, picture: Picture, proposed: Grains, min_score: float | None = None

@@ -8,6 +8,8 @@ _USUAL_PX = 45.0  # where no grain is sure
 _SMALLEST, _LARGEST = 0.55, 3.2  # times the smaller and the larger of the sure grains
 _LEEWAY = 0.5  # how much wider those limits are where one grain alone is sure
 _DOUBT = 4.0  # log odds for each factor of e beyond those
+_ALIKE = 1.3  # times, within which two sizes are the same
+_COMPANY, _MOST_COMPANY = 0.5, 1.2  # log odds for each factor of e in their number, and at most
 _CLEAR_PX = 20.0  # at which the detector finds a grain well
 _RESERVE_PX = 36.0  # more where one grain alone was seen: it may be a pine's, among birch
 
@@ -20,6 +22,13 @@ def size_doubt(sizes_px: Floats, sure_px: Floats) -> Floats:
     leeway = 1 + _LEEWAY / len(sure_px)
     beyond = np.maximum(_SMALLEST * small / sizes_px, sizes_px / (_LARGEST * large)) / leeway
     return _DOUBT * np.log(np.maximum(beyond, 1))
+
+
+def company(sizes_px: Floats, sure_px: Floats) -> Floats:
+    """What to add to their log odds: among many grains of one size, one more is no surprise."""
+    ordered = np.sort(sure_px)
+    smaller, larger = (np.searchsorted(ordered, sizes_px * t) for t in (1 / _ALIKE, _ALIKE))
+    return np.minimum(_COMPANY * np.log1p((larger - smaller) / 2), _MOST_COMPANY)
 
 
 def zoom_for(sure_px: Floats) -> float:

@@ -7,7 +7,7 @@ from edgepollen.optics.field import lit_field, share_lit
 from edgepollen.records import Grains
 from edgepollen.simulation.tape import TapeInView
 from edgepollen.vision.boxes import without_parts
-from edgepollen.vision.sizes import size_doubt, zoom_for
+from edgepollen.vision.sizes import company, size_doubt, zoom_for
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,20 @@ def test_only_sizes_far_from_the_sure_grains_are_doubted():
     assert doubt[0] > doubt[1] > 0
     assert doubt[2:5].tolist() == [0, 0, 0]
     assert doubt[5] > 0
+
+
+def test_only_a_thing_of_the_common_size_gains_by_company():
+    gain = company(np.array([20.0, 50, 200]), np.r_[np.full(30, 52.0), 200])
+    assert gain[1] > gain[2] > gain[0] == 0
+
+
+def test_dry_grains_are_found_and_fade_slowly_with_defocus(analyzer, rng):
+    tape = TapeInView((480, 640), 0.5, rng, dry=True)
+    for number in range(12):
+        centre = np.array([number % 4, number // 4]) * 160 + 80
+        tape.add_grain(("betula", "poaceae", "alnus")[number % 3], centre)
+    assert len(analyzer.analyze(tape.picture(), 0.5)) == 12
+    assert len(analyzer.analyze(tape.picture(blur_um=3), 0.5)) >= 6
 
 
 def test_few_sure_grains_ask_for_a_closer_look_than_many():

@@ -1,19 +1,23 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from edgepollen_tools.cli.classical import classical
 from edgepollen_tools.cli.evaluate import evaluate
-from edgepollen_tools.data.sets import Frame, read_frame
-from edgepollen_tools.evaluate.detection import score_detections
+from edgepollen_tools.data.cutouts import cut_out
+from edgepollen_tools.data.sets import Frame, instrument_frames, labelled_crops, read_frame
+from edgepollen_tools.evaluate.detection import detections, score_detections
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scenes import run
 
+from edgepollen import Analyzer
 from edgepollen.errors import SettingError
-from edgepollen.pictures.files import write_picture
-from edgepollen.records import Grains
+from edgepollen.pictures.files import read_picture, write_picture
+from edgepollen.records import Grains, View
+from edgepollen.simulation.tape import TapeInView
 from edgepollen.vision.network import Network, shipped
 
 
@@ -80,6 +84,45 @@ def test_the_shipped_detector_keeps_its_accuracy(data):
     assert figures(evaluate, "frames", data / "debris/images/val")[0]["false_per_frame"] <= 0.1
 
 
+@pytest.fixture(scope="module")
+def analyzer():
+    return Analyzer()
+
+
+def test_spores_are_counted_apart_and_not_as_pollen(data, analyzer):
+    frames = instrument_frames(data, "spores", "test")
+    views = [View(frame.picture, None) for frame in frames]
+    reasons = Counter(r for v in views for r in analyzer.describe(v, analyzer.find(v)).rejected)
+    assert reasons[""] <= 0.2 * len(frames)
+    assert reasons["spore"] > 0.5 * sum(len(frame.boxes) for frame in frames)
+
+
+@pytest.mark.parametrize("lit", ["through", "side"])
+def test_dry_grains_count_also_in_clumps(data, analyzer, lit):
+    frames = [frame for frame in instrument_frames(data, "dry_tape") if lit in frame.name]
+    found = [detections(analyzer, View(frame.picture, None)) for frame in frames]
+    scores = score_detections(found, frames, analyzer.detector.about.min_score, inner=True)
+    assert min(scores.precision, scores.recall) > 0.85
+
+
+def test_cedar_is_counted_without_its_droplets(data, analyzer):
+    frames = instrument_frames(data, "cedar")
+    assert sum(len(analyzer.analyze(f.picture, 0.278)) for f in frames) in (11, 12, 13)
+
+
+def test_a_conifers_grain_counts_once(data, analyzer):
+    counts = []
+    for path, taxon in labelled_crops(data / "atlas"):
+        if taxon in ("Cedrus", "Picea", "Pinus"):
+            grain = cut_out(read_picture(path), 160)
+            for turn in range(0, 360, 90) if grain else ():
+                tape = TapeInView((400, 400), 0.5, np.random.default_rng(turn))
+                tape.add_sprite(grain.posed(110 + turn / 3, turn + 20), np.array([200, 200]))
+                counts.append(len(analyzer.analyze(tape.picture(), 0.5)))
+    assert len(counts) >= 20
+    assert sum(count != 1 for count in counts) <= 0.05 * len(counts)
+
+
 def test_the_shipped_pack_keeps_its_accuracy(data, tmp_path):
     command = ("crops", data / "pollen73s", "--taxa", "cerrado", "--fold", 0)
     (colour,), (grey,) = (
@@ -100,6 +143,7 @@ def test_the_hologram_models_keep_their_accuracy(data):
             abs(sensor["count_error"]) < 0.15,
             sensor["size_error"] < 0.1,
         ) == (True, True, True)
+        assert sensor["false_an_hour_by_droplets"] <= 2
 
 
 def test_real_plankton_come_into_focus(data):

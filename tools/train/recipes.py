@@ -125,7 +125,7 @@ def make_verifier(mode: Mode, run: Run, out: Path) -> Conversion:
     else:
         stock = training_stock(run.data, run.seed, run.left_out)
         cases = verifier.cases(verifier.optical_scenes(stock, run.steps * 2, rng), proposer)
-        cases += verifier.cases_in_place(stock, rng)
+        cases += verifier.defocused(cases, rng) + verifier.cases_in_place(stock, rng)
     trained = verifier.train_verifier(
         cases,
         holograms.varied

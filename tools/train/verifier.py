@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from tqdm import trange
 
@@ -84,6 +85,15 @@ def cases_in_place(stock: Stock, rng: Rng) -> list[Case]:
             square = in_context(seen, box + rng.normal(0, 1.5, 4), SIDE)
             found.append((square.copy(), CLASSES[is_grain]))
     return found
+
+
+def defocused(examples: list[Case], rng: Rng) -> list[Case]:
+    """Blurred copies of some. Most real dirt is blurred already, and that must not give it away."""
+    return [
+        (cv2.GaussianBlur(square, (0, 0), log_uniform(rng, 1.2, 7)), name)
+        for square, name in examples
+        if rng.random() < (0.35 if name == "pollen" else 0.08)
+    ]
 
 
 def _chances(examples: list[Case], last: Network) -> Floats:
