@@ -15,15 +15,26 @@ def rng():
     return np.random.default_rng(7)
 
 
-@pytest.fixture(scope="session")
-def drawn_pack(tmp_path_factory):
+def _taught(folder, dry):
     from edgepollen.config import MqttSettings
     from edgepollen.demo import demo_settings, teach_drawn_taxa
     from edgepollen.simulation.tape import TapeInView
 
-    settings = demo_settings("optical", tmp_path_factory.mktemp("pack"), MqttSettings())
-    teach_drawn_taxa(settings, TapeInView((1000, 1400), 0.5, np.random.default_rng(1)))
+    settings = demo_settings("optical", folder, MqttSettings())
+    teach_drawn_taxa(settings, TapeInView((1000, 1400), 0.5, np.random.default_rng(1), dry=dry))
     return settings.models.taxa
+
+
+@pytest.fixture(scope="session")
+def drawn_pack(tmp_path_factory):
+    """Of stained grains, as on a slide."""
+    return _taught(tmp_path_factory.mktemp("pack"), dry=False)
+
+
+@pytest.fixture(scope="session")
+def dry_pack(tmp_path_factory):
+    """Of the grains that a simulated station sees."""
+    return _taught(tmp_path_factory.mktemp("pack"), dry=True)
 
 
 def pytest_addoption(parser):

@@ -69,6 +69,10 @@ def _saturated() -> CycleError:
     return CycleError("saturated", "the tape is as white as the camera shows; expose for less time")
 
 
+def _blurred() -> CycleError:
+    return CycleError("lost_focus", "what has landed is blurred; focus the lens again")
+
+
 def check_exposure(before: Baseline, after: Pyramid) -> None:
     """Both pictures must be exposed much alike, or one of them lacks what the other shows."""
     if (before.clipped > _MOSTLY_CLIPPED) != (after.clipped > _MOSTLY_CLIPPED):
@@ -89,7 +93,7 @@ def check_sharpness(evidence: Evidence, *, fringes: bool, scaled: bool) -> None:
     doubted = not fringes and evidence.recognised < _MOST_FOUND * evidence.large
     limit = _SLIGHT_BLUR_PX if doubted and evidence.large >= _ENOUGH_LARGE else _MOST_BLUR_PX
     if blur > limit and (evidence.specks or evidence.large >= _ENOUGH_LARGE):
-        raise CycleError("lost_focus", "what has landed is blurred; focus the lens again")
+        raise _blurred()
 
 
 def check_evidence(evidence: Evidence, after: Pyramid, *, fringes: bool, scaled: bool) -> None:
@@ -104,6 +108,8 @@ def check_evidence(evidence: Evidence, after: Pyramid, *, fringes: bool, scaled:
         raise CycleError("dead_light", "the picture is too dark; check the light")
     check_sharpness(evidence, fringes=fringes, scaled=scaled)
     if (enough and evidence.contrast < _LEAST_CONTRAST) or evidence.shadows >= _ENOUGH_SHADOWS:
+        if scaled and many and evidence.blur_px > _SLIGHT_BLUR_PX:  # mist leaves edges sharp
+            raise _blurred()
         raise CycleError("fog", "all that has landed is faint; the glass is misted or dirty")
 
 

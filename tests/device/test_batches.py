@@ -151,9 +151,9 @@ def test_each_page_of_a_file_of_holograms_is_one(tmp_path, rng):
     )
 
 
-def test_serve_says_that_a_database_is_one(tmp_path):
+def test_serve_does_not_take_a_strange_database_for_a_text_file(tmp_path):
     database = sqlite3.connect(tmp_path / "collected.db")
     database.execute("CREATE TABLE measurements (payload)")
     database.close()
     ran = run("serve", tmp_path / "collected.db", "--port", 0, timeout=60)
-    assert (ran.status, "a database" in ran.err, "`export`" in ran.err) == (2, True, True)
+    assert (ran.status, "collected.db" in ran.err, "UTF-8" in ran.err) == (2, True, False)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scenes import ODD_NAME, run, tape_with
 
+import edgepollen
 from edgepollen.pictures.files import write_picture
 from edgepollen.simulation.tape import TapeInView
 from edgepollen.taxa.pack import load_pack, save_pack
@@ -61,7 +62,9 @@ def test_a_slide_gives_the_same_means_however_it_was_photographed(strip, tmp_pat
         "2027-04-12T09:00:00+02:00",
         "2027-04-12T11:00:00+02:00",
     )
-    assert (tmp_path / "slide.html").read_text().count("data:image/jpeg") == 24
+    with edgepollen.Store(tmp_path) as store:
+        spores = edgepollen.read_sample(store).apart["spore"]  # some of the dust is
+    assert (tmp_path / "slide.html").read_text().count("data:image/jpeg") == 24 + spores
 
 
 def test_pictures_with_no_known_place_are_not_guessed_at(strip, tmp_path):

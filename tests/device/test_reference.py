@@ -77,8 +77,8 @@ def test_a_simulated_station_says_which_plants_it_has(tmp_path):
         assert station.store.grains.label_counts() == {}
 
 
-def test_the_demo_goes_on_behind_its_dashboard(tmp_path, drawn_pack):
-    (tmp_path / "drawn-optical.pack").symlink_to(drawn_pack)
+def test_the_demo_goes_on_behind_its_dashboard(tmp_path, dry_pack):
+    (tmp_path / "drawn-optical.pack").symlink_to(dry_pack)
     pauses = []
     with open_demo("optical", 0, None, tmp_path) as demo, Store(tmp_path) as store:
         store.state.set(REFERENCE, ReferenceRequest("poaceae"))

@@ -77,10 +77,10 @@ def test_the_least_sure_come_first_and_a_name_spreads_to_look_alikes(tmp_path):
 
 
 @pytest.mark.parametrize("new", ["Betula", "birke", "poaceae", None])
-def test_a_taxon_is_renamed_merged_or_deleted_in_past_and_coming_counts(tmp_path, drawn_pack, new):
+def test_a_taxon_is_renamed_merged_or_deleted_in_past_and_coming_counts(tmp_path, dry_pack, new):
     air = {"betula": 40, "poaceae": 20}
     settings, simulator = simulated(
-        tmp_path, lambda _: air, (480, 640), models__taxa=drawn_pack, station__min_coverage=0.01
+        tmp_path, lambda _: air, (480, 640), models__taxa=dry_pack, station__min_coverage=0.01
     )
     with Station(settings) as station:
         store, cycles = station.store, station.run(simulator.instrument(), 2)

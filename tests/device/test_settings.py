@@ -56,7 +56,10 @@ def test_init_writes_a_station_that_the_doctor_passes_and_overwrites_nothing(tmp
     verdicts = {line["check"]: line["ok"] for line in ran.lines}
     assert verdicts == dict.fromkeys(
         ("models", "camera", "light", "speed", "pump", "air", "disk", "clock"), True
-    ) | {"focus": None, "broker": None}
+    ) | {
+        "focus": True if mode == "optical" else None,
+        "broker": None,
+    }  # a lens sees the tape's pits
 
 
 def test_the_doctor_says_what_to_do_with_no_camera(tmp_path):

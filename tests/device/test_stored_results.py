@@ -65,8 +65,8 @@ def test_corrections_reach_the_csv_the_pages_the_boxes_and_every_rerun(tmp_path,
     assert names() == [""] * 4  # another picture takes none of the old one's names
 
 
-def test_a_taxon_set_to_not_pollen_leaves_past_and_coming_counts(tmp_path, drawn_pack):
-    settings, simulator = simulated(tmp_path, lambda _: {"betula": 50}, models__taxa=drawn_pack)
+def test_a_taxon_set_to_not_pollen_leaves_past_and_coming_counts(tmp_path, dry_pack):
+    settings, simulator = simulated(tmp_path, lambda _: {"betula": 50}, models__taxa=dry_pack)
     with Station(settings) as station:
         cycles = station.run(simulator.instrument(), 2)
         first = next(cycles)
@@ -79,8 +79,8 @@ def test_a_taxon_set_to_not_pollen_leaves_past_and_coming_counts(tmp_path, drawn
         assert station.store.measurements.get(first.id).taxa == first.taxa
 
 
-def test_a_replaced_pack_goes_to_work_and_doctor_and_dashboard_say_so(tmp_path, drawn_pack):
-    path = shutil.copy(drawn_pack, tmp_path / "valley.pack")
+def test_a_replaced_pack_goes_to_work_and_doctor_and_dashboard_say_so(tmp_path, dry_pack):
+    path = shutil.copy(dry_pack, tmp_path / "valley.pack")
     settings, simulator = simulated(tmp_path, models__taxa=path)
     pack = load_pack(path, examples=True)
     flags = tuple(msgspec.structs.replace(taxon, pollen=True) for taxon in pack.taxa)
@@ -152,8 +152,8 @@ def test_on_a_full_disk_old_pictures_go_before_the_database_is_opened(tmp_path, 
         assert [bool(frame.kept_bytes) for frame in station.store.frames.all()] == [False, True]
 
 
-def test_what_a_pack_calls_not_pollen_stays_out_when_the_database_forgot(tmp_path, drawn_pack):
-    pack, path = load_pack(drawn_pack, examples=True), tmp_path / "none.pack"
+def test_what_a_pack_calls_not_pollen_stays_out_when_the_database_forgot(tmp_path, dry_pack):
+    pack, path = load_pack(dry_pack, examples=True), tmp_path / "none.pack"
     flags = tuple(msgspec.structs.replace(taxon, pollen=False) for taxon in pack.taxa)
     save_pack(type(pack)(**vars(pack) | {"taxa": flags}), path)
     settings, simulator = simulated(tmp_path, lambda _: {"betula": 50}, models__taxa=path)

@@ -150,8 +150,8 @@ def test_the_focus_slider_shows_each_plane_of_a_stack(page, tmp_path):
         assert fits(page, "stack-phone")
 
 
-def test_what_is_typed_on_teach_stays_while_a_reference_sample_goes_on(page, tmp_path, drawn_pack):
-    settings, simulator = simulated(tmp_path, shape=(300, 400), models__taxa=drawn_pack)
+def test_what_is_typed_on_teach_stays_while_a_reference_sample_goes_on(page, tmp_path, dry_pack):
+    settings, simulator = simulated(tmp_path, shape=(300, 400), models__taxa=dry_pack)
     with Station(settings) as station, serving(tmp_path / "state", WebSettings(port=0)) as address:
         list(station.run(simulator.instrument(), 1))
         station.store.state.set(REFERENCE, ReferenceRequest("betula"))

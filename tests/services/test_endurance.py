@@ -33,13 +33,13 @@ def peak_mb(*arguments):
     return ran, int(ran.err.split()[-1]) * 1024 / 1e6
 
 
-def days_of(tmp_path, broker, drawn_pack, air, start, days):
+def days_of(tmp_path, broker, dry_pack, air, start, days):
     """Six cycles a day, each of 90 L and 1,000 specks, with half of the deposit in view."""
     changes = {
         "sampler__minutes": 30,
         "sampler__period_minutes": 240,
         "sampler__share_in_view": 0.5,
-        "models__taxa": drawn_pack,
+        "models__taxa": dry_pack,
     }
     settings, simulator = simulated(
         tmp_path,
@@ -70,7 +70,7 @@ def days_of(tmp_path, broker, drawn_pack, air, start, days):
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs ../shared")
-def test_a_birch_season_is_counted_truly(tmp_path, broker, drawn_pack, long):
+def test_a_birch_season_is_counted_truly(tmp_path, broker, dry_pack, long):
     with (SHARED / "data/series/munich_daily.csv").open() as table:
         rows = [
             row for row in csv.DictReader(table) if "2015-04-08" <= row["date"] <= "2015-05-05"
@@ -84,7 +84,7 @@ def test_a_birch_season_is_counted_truly(tmp_path, broker, drawn_pack, long):
             for taxon in ("Betula", "Alnus", "Poaceae")
         }
 
-    counted, true = days_of(tmp_path, broker, drawn_pack, air, start, len(rows))
+    counted, true = days_of(tmp_path, broker, dry_pack, air, start, len(rows))
     ours, truth = (np.array([day.total() for day in days]) for days in (counted, true))
     r2, bias = (
         1 - ((ours - truth) ** 2).sum() / ((truth - truth.mean()) ** 2).sum(),
@@ -97,9 +97,9 @@ def test_a_birch_season_is_counted_truly(tmp_path, broker, drawn_pack, long):
     assert (r2 > 0.95, abs(bias) < 0.05, abs(birch) < 0.1) == (True, True, True)
 
 
-def test_a_day_of_dust_reads_under_one_grain_a_cubic_metre(tmp_path, drawn_pack):
+def test_a_day_of_dust_reads_under_one_grain_a_cubic_metre(tmp_path, dry_pack):
     settings, simulator = simulated(
-        tmp_path, lambda _: {}, (2464, 3280), 1000, models__taxa=drawn_pack
+        tmp_path, lambda _: {}, (2464, 3280), 1000, models__taxa=dry_pack
     )
     with Station(settings) as station:
         per_m3 = np.mean([m.total.per_m3 for m in station.run(simulator.instrument(), 24)])
@@ -107,7 +107,7 @@ def test_a_day_of_dust_reads_under_one_grain_a_cubic_metre(tmp_path, drawn_pack)
     assert per_m3 < 1
 
 
-def test_memory_is_flat_over_many_cycles(tmp_path, drawn_pack, long):
+def test_memory_is_flat_over_many_cycles(tmp_path, dry_pack, long):
     cycles, resident = 5000 if long else 600, []
     settings, simulator = simulated(
         tmp_path,
@@ -116,7 +116,7 @@ def test_memory_is_flat_over_many_cycles(tmp_path, drawn_pack, long):
         0,
         sampler__minutes=20,
         sampler__share_in_view=0.001,
-        models__taxa=drawn_pack,
+        models__taxa=dry_pack,
         station__pictures_mb=1,
     )
     with Station(settings) as station:
