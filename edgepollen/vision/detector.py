@@ -29,6 +29,7 @@ _SMALLEST_PX = 15
 _MIN_PROPOSAL_SCORE = 0.04
 _SURE = 0.7
 _SURE_OF_SIZE = 0.85  # a grain that may stand for the size of the others
+_NO_SCALE_DOUBT = 0.5  # log odds: any thing may then be a speck, seen closely
 _SURVEY_PX = 640  # the longer side of a picture of unknown scale, at the first look
 _SURVEYED = 16  # proposals that the first look verifies
 _NEAR_ENOUGH = 0.75  # of the best zoom
@@ -91,10 +92,15 @@ class Detector:
             zoom = self.zoom(um_per_px)
             largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
             proposed = self._in_view(picture, field, zoom, min_score, largest_px)
-            return self.verified(picture, proposed, min_score)
-        proposed, log_odds = self._at_any_scale(picture, field)
+            if not self.verifier:
+                return proposed
+            log_odds = self._log_odds(picture, proposed)
+        else:
+            proposed, log_odds = self._at_any_scale(picture, field)
         sizes_px, sure_px = proposed.sides.mean(1), self._sure_px(proposed, log_odds)
-        log_odds[:, 0] += company(sizes_px, sure_px) - size_doubt(sizes_px, sure_px)
+        log_odds[:, 0] += company(sizes_px, sure_px)
+        if not um_per_px:
+            log_odds[:, 0] -= _NO_SCALE_DOUBT + size_doubt(sizes_px, sure_px)
         return self._decided(proposed, log_odds, min_score)
 
     def _in_view(

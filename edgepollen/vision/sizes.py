@@ -1,4 +1,4 @@
-"""With no scale, the grains that are sure tell how large a grain is in this picture."""
+"""The grains that are sure tell how large a grain is in this picture."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _SMALLEST, _LARGEST = 0.55, 3.2  # times the smaller and the larger of the sure 
 _LEEWAY = 0.5  # how much wider those limits are where one grain alone is sure
 _DOUBT = 4.0  # log odds for each factor of e beyond those
 _ALIKE = 1.3  # times, within which two sizes are the same
-_COMPANY, _MOST_COMPANY = 0.5, 1.2  # log odds for each factor of e in their number, and at most
+_COMPANY, _MOST_COMPANY = 0.9, 1.4  # log odds for each factor of e in their number, and at most
 _CLEAR_PX = 20.0  # at which the detector finds a grain well
 _RESERVE_PX = 36.0  # more where one grain alone was seen: it may be a pine's, among birch
 

@@ -59,7 +59,7 @@ def test_init_writes_a_station_that_the_doctor_passes_and_overwrites_nothing(tmp
     ) | {
         "focus": True if mode == "optical" else None,
         "broker": None,
-    }  # a lens sees the tape's pits
+    }  # the tape has pits
 
 
 def test_the_doctor_says_what_to_do_with_no_camera(tmp_path):

@@ -45,7 +45,7 @@ DETECTORS = {
         "optical",
         ("pollen",),
         um_per_px=1.0,
-        verifier_weights=(1.15, 0.7, 0.0, -0.75),
+        verifier_weights=(1.25, 0.4, 0.0, -0.9),
         min_score=0.5,
         uncut_boxes=True,
     ),
