@@ -19,8 +19,14 @@ _TIME_ERROR = 5  # adjtimex(2): the clock is not synchronised
 def return_freed_memory() -> None:
     """glibc would keep freed frames on its heap, where they make a station a third larger."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2_000_000)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 400_000)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 4_000_000)  # less would cost page faults
+
+
+def trim_heap() -> None:
+    """Give back the freed pages in the heap's middle too, which glibc never does by itself."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class LinuxBoard:

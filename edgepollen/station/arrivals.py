@@ -6,6 +6,7 @@ earlier picture lacks it in both places.
 """
 
 import functools
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -131,15 +132,22 @@ class Change:
             for earlier, step in places
         )
 
-    def new_grains(self, detector: Detector, min_score: float | None = None) -> Grains:
-        """Those that the earlier picture lacks. Only what changed is shown to the detector."""
+    def new_grains(
+        self, detector: Detector, min_score: float | None, make_room: Callable[[], None]
+    ) -> Grains:
+        """Those that the earlier picture lacks. Only what changed is shown to the detector.
+
+        `make_room` is called between the work of one network and that of the next.
+        """
         after, size = self.after, np.array(self.after.small.shape[1::-1])
         parts = [
             detector.proposals(after.small[top:bottom, left:right], min_score).moved(left, top)
             for left, top, right, bottom in self._windows()
         ]
         proposed = after.enlarged(Grains.joined(parts))
+        make_room()
         found = distinct(detector.verified(after.picture, proposed, min_score))
+        make_room()
         boxes, centres = found.boxes / after.scale, found.centres / after.scale[:2]
         origins = self.motion.origins(centres, size)
         x, y = np.clip(centres // 2, 0, size // 2 - 1).astype(int).T

@@ -1,5 +1,6 @@
 """From exposures to the grains that landed between two of them, through a lens or without one."""
 
+import functools
 import math
 import zlib
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from edgepollen.config import OpticsSettings
 from edgepollen.errors import CycleError, PictureError
+from edgepollen.instrument.board import trim_heap
 from edgepollen.instrument.parts import Exposure
 from edgepollen.optics.autofocus import NoFocusError
 from edgepollen.optics.field import lit_field
@@ -113,6 +115,7 @@ class Imager:
         """A Zero 2 W is short of memory, so beside a large picture no idle model stays loaded."""
         if math.prod(picture.shape[:2]) > _LARGE_PIXELS:
             self.analyzer.unload()
+            trim_heap()
 
     def _amplitude(self, exposure: Exposure) -> Unfocused:
         lens = self.lens
@@ -196,8 +199,10 @@ class Imager:
         same_place = checks.check_unchanged(then, pyramid.coarse, motion, same_place=same_place)
         change = Change(before, pyramid, motion if same_place else STILL)
         checks.check_view(share_seen := change.share_seen(fringes=fringes))
-        found = change.new_grains(self.analyzer.detector, self.analyzer.min_score)
-        self._make_room(after.view.picture)
+        make_room = functools.partial(self._make_room, after.view.picture)
+        make_room()
+        found = change.new_grains(self.analyzer.detector, self.analyzer.min_score, make_room)
+        make_room()
         evidence = evidence_of(change, found.boxes)
         del change
         checks.check_evidence(evidence, pyramid, fringes=fringes, scaled=bool(after.view.um_per_px))

@@ -20,7 +20,7 @@ from edgepollen.workflows.packs import (
 
 from .recorder import despite_the_disk
 
-_TILE_PX = 448  # small, since a station has less memory than time
+_TILE_PX = 384  # small, since a station has less memory than time
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +35,7 @@ def station_analyzer(settings: Settings, in_use: PackInUse) -> Analyzer:
         limits=settings.filter,
         calendar=models.calendar,
     )
-    analyzer.detector.tile_px = _TILE_PX
+    analyzer.detector.tile_px, analyzer.detector.mosaics = _TILE_PX, False
     return analyzer
 
 

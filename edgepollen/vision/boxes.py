@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edgepollen.records import Floats, Grains
 
 SAME_GRAIN_IOU = 0.5
+_ROWS = 128  # compared at a time, which bounds the memory
 
 
 def areas(boxes: Floats) -> Floats:
@@ -23,14 +24,18 @@ def overlaps(a: Floats, b: Floats) -> tuple[NDArray[Any], NDArray[Any], Floats, 
     reach = float(max((x[:, 2:] - x[:, :2]).max(initial=1) for x in (a, b)))
     key_a, key_b = (np.floor(x[:, 1].astype(float) / reach) * 1e8 + x[:, 0] for x in (a, b))
     order = np.argsort(key_b)
-    wanted = (key_a[:, None] + np.array([-1e8, 0, 1e8])).ravel()
-    first, last = (np.searchsorted(key_b[order], wanted + side) for side in (-reach, reach))
-    counts = last - first
-    i = np.repeat(np.arange(len(wanted)) // 3, counts)
-    j = order[np.arange(counts.sum()) + np.repeat(first - (counts.cumsum() - counts), counts)]
-    sides = np.minimum(a[i, 2:], b[j, 2:]) - np.maximum(a[i, :2], b[j, :2])
-    met = (sides > 0).all(1)
-    i, j, shared = i[met], j[met], sides[met].prod(1)
+    wanted = key_a[:, None] + np.array([-1e8, 0, 1e8])
+    firsts, lasts = (np.searchsorted(key_b[order], wanted + side) for side in (-reach, reach))
+    met = []
+    for start in range(0, max(len(a), 1), _ROWS):
+        first = firsts[start : start + _ROWS].ravel()
+        counts = lasts[start : start + _ROWS].ravel() - first
+        i = start + np.repeat(np.arange(len(first)) // 3, counts)
+        j = order[np.arange(counts.sum()) + np.repeat(first - (counts.cumsum() - counts), counts)]
+        sides = np.minimum(a[i, 2:], b[j, 2:]) - np.maximum(a[i, :2], b[j, :2])
+        kept = (sides > 0).all(1)
+        met.append((i[kept], j[kept], sides[kept].prod(1)))
+    i, j, shared = (np.concatenate(parts) for parts in zip(*met, strict=True))
     return i, j, shared, shared / (areas(a)[i] + areas(b)[j] - shared)
 
 

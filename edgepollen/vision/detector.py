@@ -57,6 +57,7 @@ class Detector:
                 raise ModelError(f"{path}: made for {model.about.mode} mode, not for {mode} mode")
         self.network, self.about = model, model.about
         self.tile_px = 768  # at most: LiteRT takes some 35 bytes for each pixel of a tile
+        self.mosaics = True  # faster on a large, mostly empty picture, for a copy of its things
         self.verifier = (
             Network(model.path.with_name(self.about.verifier), "classifier")
             if self.about.verifier
@@ -193,6 +194,7 @@ class Detector:
             mosaic = self._mosaic(picture, pyramid[1], levels) if levels and not depth else None
             found = self._tiled(mosaic.picture if mosaic else shown, min_score)
             found = mosaic.in_frame(found, size) if mosaic else found
+            del mosaic
             longer = found.sides.max(1, initial=0)
             smallest = self.about.largest_px * 0.7 / _STEP if depth else 0
             found = found[
@@ -209,7 +211,8 @@ class Detector:
         """The parts of a large picture that still need the closest look. A hologram has no empty
         parts, and a user's model has not learned the black between them."""
         size, found = np.array(picture.shape[1::-1]), Grains.joined(large)
-        if size.prod() < _LARGE_PIXELS or self.about.mode != "optical" or not self.verifier:
+        suits = self.mosaics and self.about.mode == "optical" and self.verifier
+        if size.prod() < _LARGE_PIXELS or not suits:
             return None
         return Mosaic.of(
             picture, occupied(small, size, distinct(found[found.scores >= _SURE]).boxes)

@@ -66,7 +66,7 @@ class Mosaic:
         if width * height > _MOST_SHARE * size.prod():
             return None
         picture = np.zeros((max(height, 4), width, *frame.shape[2:]), np.uint8)
-        owners = np.full((len(picture) // 4, width // 4), -1)
+        owners = np.full((len(picture) // 4, width // 4), -1, np.int32)
         moves = parts[:, :2] - rim[:, :2] - places
         for row, (x, y, across, down, left, top, dx, dy) in enumerate(
             np.c_[places, sides, parts[:, :2], rim[:, :2]].tolist()
