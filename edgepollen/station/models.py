@@ -20,7 +20,7 @@ from edgepollen.workflows.packs import (
 
 from .recorder import despite_the_disk
 
-_TILE_PX = 384  # small, since a station has less memory than time
+_TILE_PX = 352  # small, since a station has less memory than time
 log = logging.getLogger(__name__)
 
 

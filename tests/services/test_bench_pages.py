@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from browsing import fits
 from playwright.sync_api import expect
-from scenes import SHARED, simulated, until
+from scenes import SHARED, simulated
 
 import edgepollen
 from edgepollen import Editor, Options, Store
@@ -123,7 +123,9 @@ def test_by_keyboard_alone_from_review_to_the_viewer_and_back(page, honey):
     assert fits(page, "viewer-phone")
     added = newest(store)
     press("Shift+ArrowRight", "]", said="Moved.")
-    until(lambda: (newest(store) - added > 0).tolist() == [False, False, True, True], 20)
+    room = (added[2:] < read_picture(FRAME).shape[1::-1]).tolist()  # a box ends at the frame's edge
+    assert any(room)
+    assert (newest(store) - added > 0).tolist() == [False, False, *room]
     press("u", "u", said="Undone: adding a grain.")
     press("r", said="Redone: adding a grain.")
     press("Escape", "j")

@@ -74,7 +74,13 @@ class Classifier(nn.Module):
         return logits
 
     def save(self, path: Path) -> Path:
-        """All that is needed to convert it or to train it further, in half precision."""
+        """All that is needed to convert it or to train it further, in half precision.
+
+        Its own weights are rounded too, so that it equals its file.
+        """
+        for weight in self.embedding.parameters():
+            if weight.ndim > 1:
+                weight.data.copy_(weight.data.half())
         unused = ("net.conv_head.", "net.norm_head.")  # timm's layers after the pooling
         weights = self.embedding.state_dict().items()
         checkpoint = {
