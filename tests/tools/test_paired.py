@@ -20,7 +20,7 @@ taxa = "cerrado"
 um_per_px = 0.6
 labels = "coco"
 tile_px = 96
-detector_steps = 160
+detector_steps = 320
 classifier_steps = 70
 gan_steps = 20
 optics = { wavelength_nm = 450, pixel_um = 1.4 }
