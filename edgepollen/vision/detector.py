@@ -93,15 +93,11 @@ class Detector:
             zoom = self.zoom(um_per_px)
             largest_px = _LARGEST_UM / um_per_px * zoom if um_per_px else np.inf
             proposed = self._in_view(picture, field, zoom, min_score, largest_px)
-            if not self.verifier:
-                return proposed
-            log_odds = self._log_odds(picture, proposed)
-        else:
-            proposed, log_odds = self._at_any_scale(picture, field)
+            return self.verified(picture, proposed, min_score)
+        proposed, log_odds = self._at_any_scale(picture, field)
         sizes_px, sure_px = proposed.sides.mean(1), self._sure_px(proposed, log_odds)
-        log_odds[:, 0] += company(sizes_px, sure_px)
-        if not um_per_px:
-            log_odds[:, 0] -= _NO_SCALE_DOUBT + size_doubt(sizes_px, sure_px)
+        doubt = _NO_SCALE_DOUBT + size_doubt(sizes_px, sure_px)
+        log_odds[:, 0] += company(sizes_px, sure_px) - doubt
         return self._decided(proposed, log_odds, min_score)
 
     def _in_view(
@@ -150,7 +146,10 @@ class Detector:
         """The proposals that stand a closer look, with their final scores."""
         if not self.verifier:
             return proposed
-        return self._decided(proposed, self._log_odds(picture, proposed), min_score)
+        log_odds = self._log_odds(picture, proposed)
+        if self.about.mode == "optical":  # in a hologram, size is most of what is known already
+            log_odds[:, 0] += company(proposed.sides.mean(1), self._sure_px(proposed, log_odds))
+        return self._decided(proposed, log_odds, min_score)
 
     def _log_odds(self, picture: Picture, proposed: Grains) -> Floats:
         """n × 2: of being pollen, and of being a spore."""
