@@ -118,7 +118,7 @@ def evidence_of(change: Change, boxes: Floats) -> Evidence:
         things=len(things),
         large=len(large),
         shadows=_shadows(change, difference) if change.motion.still and not len(specks) else 0,
-        recognised=int(grains[_middles(large)].sum()),
+        recognised=min(int(grains[_middles(large)].sum()), len(boxes)),  # one box, one thing
         contrast=max(strongest, _carried(change)) / 1000,
         size_px=2 * float(np.median(large[:, 2:4])) if blurs else 0.0,
         blur_px=float(np.median(blurs)) if blurs else 0.0,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edgepollen.records import Floats, Grains
 
 SAME_GRAIN_IOU = 0.5
+_VOTE_POWER = 4  # of a score: the best boxes of a grain weigh most
 _ROWS = 128  # compared at a time, which bounds the memory
 
 
@@ -60,7 +61,7 @@ def distinct(grains: Grains, *, nested: bool = True) -> Grains:
 def averaged(best: Grains, proposed: Grains) -> Grains:
     """Each box as the mean of all that were proposed for the same grain, weighed by score."""
     i, j, _, iou = overlaps(best.boxes, proposed.boxes)
-    weights = proposed.scores[j] * (iou > SAME_GRAIN_IOU)
+    weights = proposed.scores[j].astype(float) ** _VOTE_POWER * (iou > SAME_GRAIN_IOU)
     sums = np.zeros((len(best), 4))
     np.add.at(sums, i, proposed.boxes[j] * weights[:, None])
     boxes = sums / np.bincount(i, weights, len(best))[:, None]

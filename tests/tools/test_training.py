@@ -66,6 +66,7 @@ def test_mobilenetv3_trains_in_float_and_with_rounding(tmp_path):
     )
     saved = torch.load(model.save(tmp_path / "b.pt"))
     again = Classifier(Embedding.of(saved), ["light", "new", "dark"], saved).eval()
+    again.to(memory_format=torch.channels_last)  # as training leaves it
     ones = torch.ones(1, 3, 64, 64)
     assert torch.allclose(again.embedding(ones), embedding(ones), atol=1e-5)
     assert torch.equal(again.head.weight[[2, 0]], model.head.weight)
