@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edgepollen.records import Floats, Grains
 
 SAME_GRAIN_IOU = 0.5
-_VOTE_POWER = 4  # of a score: the best boxes of a grain weigh most
+_VOTE_POWER = 6  # of a score: the best boxes of a grain weigh most
 _ROWS = 128  # compared at a time, which bounds the memory
 
 
