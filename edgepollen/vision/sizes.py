@@ -4,7 +4,7 @@ import numpy as np
 
 from edgepollen.records import Floats
 
-_USUAL_PX = 45.0  # where no grain is sure
+_USUAL_PX = 36.0  # where no grain is sure; from 20 px on, a thing is then not doubted
 _SMALLEST, _LARGEST = 0.55, 3.2  # times the smaller and the larger of the sure grains
 _LEEWAY = 0.5  # how much wider those limits are where one grain alone is sure
 _DOUBT = 4.0  # log odds for each factor of e beyond those
