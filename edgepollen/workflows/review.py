@@ -26,7 +26,7 @@ from .packs import digest_of, one_network
 
 REPORT = Key("report", Report)  # of the last teaching
 _CANDIDATES = 600  # for look-alikes
-_CLOSE = 0.5  # the similarity from which a grain is offered the same name
+_CLOSE = 0.4  # the similarity from which a grain is offered the same name
 _embeddings: cachetools.LRUCache[bytes, Floats] = cachetools.LRUCache(1000)
 
 
